@@ -1,0 +1,3 @@
+mod lists;
+
+fn main() {}
