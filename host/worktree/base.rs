@@ -1,0 +1,91 @@
+//! What every item starts from: the caller's checkout, as a commit.
+
+use std::collections::BTreeSet;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Component, Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::git::{self, Git};
+use super::index::{SUBMODULE_MODE, Snapshot};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Base {
+    /// The top of the caller's checkout.
+    pub root: PathBuf,
+    /// The way from there to the folder in which items run.
+    pub prefix: PathBuf,
+    pub git_dir: PathBuf,
+    /// Differs from `git_dir` when the caller is in a linked worktree.
+    pub common_dir: PathBuf,
+    /// HEAD, or a commit on top of it that holds the uncommitted work.
+    pub commit: String,
+}
+
+impl Base {
+    /// Adds objects to the repository and changes nothing else.
+    pub fn capture(cwd: &Path) -> Result<Self> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let here = Git::discover(cwd, scratch.path());
+        here.require_version()?;
+        let ask = |question| here.call(&["rev-parse", "--path-format=absolute", question]).path();
+        let root = match ask("--show-toplevel") {
+            Err(error) if error.to_string().contains("not a git repository") => {
+                bail!("{} is not in a git repository. Set cwd to one, or leave worktree off.", cwd.display())
+            }
+            root => root?,
+        };
+        let (prefix, git_dir, common_dir) = (ask("--show-prefix")?, ask("--git-dir")?, ask("--git-common-dir")?);
+        let (born, head) = here.call(&["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).answer()?;
+        ensure!(born, "{} has no commit yet. Make one first.", root.display());
+        let head = String::from_utf8(head)?.trim_end().to_owned();
+        ensure!(
+            prefix.as_os_str().is_empty() || !here.call(&["check-ignore", "--quiet", "."]).answer()?.0,
+            "git ignores {}, so a worktree would not have it. Set another cwd.",
+            cwd.display()
+        );
+
+        let user = Git::at(&root, &git_dir, scratch.path());
+        refuse_unsupported(&user)?;
+        let tree = Snapshot::take(&user, &root, &git_dir, &scratch.path().join("index"), &BTreeSet::new())?.tree;
+        let clean = tree == user.call(&["rev-parse", &format!("{head}^{{tree}}")]).text()?;
+        let commit = if clean { head } else { user.commit(&tree, &head, "Uncommitted work")? };
+        Ok(Self { root, prefix: prefix.components().collect(), git_dir, common_dir, commit })
+    }
+
+    /// The same place in `worktree`, if `item` is an absolute path into the caller's checkout.
+    pub fn point(&self, item: &[u8], worktree: &Path) -> Option<Vec<u8>> {
+        let path = Some(git::path(item)).filter(|path| path.is_absolute())?;
+        // The checkout may be named through a link, and the item need not exist yet.
+        let ancestors: Vec<_> = path.ancestors().collect();
+        let inside = ancestors.into_iter().rev().find_map(|ancestor| {
+            let rest = path.strip_prefix(ancestor).ok()?;
+            if rest.components().any(|part| part == Component::ParentDir) {
+                return None;
+            }
+            Some(ancestor.canonicalize().ok()?.strip_prefix(&self.root).ok()?.join(rest))
+        })?;
+        if inside.starts_with(".git") {
+            return None;
+        }
+        let mut pointed = worktree.components().chain(inside.components()).collect::<PathBuf>().into_os_string();
+        if path.as_os_str().as_bytes().ends_with(b"/") {
+            pointed.push("/");
+        }
+        Some(pointed.into_vec())
+    }
+}
+
+/// A worktree would have empty submodules, whose edits no change could hold, and LFS pointers in its patches.
+fn refuse_unsupported(git: &Git) -> Result<()> {
+    let listing = git.call(&["ls-files", "-z", "--stage"]).bytes()?;
+    if let Some(record) = git::fields(&listing).find(|record| record.starts_with(SUBMODULE_MODE.as_bytes())) {
+        let path = git::path(git::staged(record).1);
+        bail!("worktrees do not support submodules, and {} is one. Leave worktree off.", path.display());
+    }
+    if let Some(path) = git.call(&["ls-files", "-z", ":(attr:filter=lfs)"]).paths()?.first() {
+        bail!("worktrees do not support Git LFS, which stores {}. Leave worktree off.", path.display());
+    }
+    Ok(())
+}

@@ -1,0 +1,146 @@
+//! Three-way merges of items' changes, made among git's objects with no checkout.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Store, files, git};
+
+const LISTED_CONFLICTS: usize = 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    pub index: usize,
+    pub commit: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Merged,
+    Unchanged,
+    Conflict { files: Vec<String> },
+    MergeCheckFailed { reason: String },
+    Discarded,
+}
+
+/// By the item's index.
+pub type Outcomes = BTreeMap<usize, Outcome>;
+
+/// A merged tree, or the files in conflict.
+type Step = Result<String, Vec<String>>;
+
+pub struct Combiner<'a> {
+    store: &'a Store,
+    pub union: &'a [String],
+    settings: Vec<OsString>,
+    proceed: &'a dyn Fn() -> Result<()>,
+    /// By tree and commit. Bisecting and landing repeat most steps.
+    known: RefCell<HashMap<(String, String), Step>>,
+}
+
+impl<'a> Combiner<'a> {
+    /// An error from `proceed`, which is asked between steps, ends the work.
+    pub fn new(store: &'a Store, union: &'a [String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
+        // In the other styles, a union keeps only once the lines that two entries have in common.
+        let settings = ["merge.conflictStyle=diff3", "merge.directoryRenames=false", "merge.renames=true"];
+        let mut settings = Vec::from(settings.map(OsString::from));
+        if !union.is_empty() {
+            let path = store.folder.join("attributes");
+            fs::write(&path, union_attributes(union, &store.base.prefix.to_string_lossy())?)?;
+            settings.push([OsString::from("core.attributesFile="), path.into()].into_iter().collect());
+        }
+        Ok(Self { store, union, settings, proceed, known: RefCell::default() })
+    }
+
+    /// Merges each in turn into `tree`, leaving out whole any that conflicts.
+    pub fn combine(&self, tree: &str, candidates: &[Candidate]) -> Result<(String, Outcomes)> {
+        let (mut tree, mut outcomes) = (tree.to_owned(), Outcomes::new());
+        for candidate in candidates {
+            (self.proceed)()?;
+            let outcome = match self.step(&tree, &candidate.commit)? {
+                Ok(merged) => {
+                    tree = merged;
+                    Outcome::Merged
+                }
+                Err(files) => Outcome::Conflict { files },
+            };
+            outcomes.insert(candidate.index, outcome);
+        }
+        Ok((tree, outcomes))
+    }
+
+    fn step(&self, tree: &str, commit: &str) -> Result<Step> {
+        let key = (tree.to_owned(), commit.to_owned());
+        if let Some(step) = self.known.borrow().get(&key) {
+            return Ok(step.clone());
+        }
+        // As a child of the base, like the item, whatever has become of the user's branch since.
+        let git = &self.store.git;
+        let ours = git.commit(tree, &self.store.base.commit, "Merged so far")?;
+        let settings: Vec<_> = self.settings.iter().map(OsString::as_os_str).collect();
+        let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, commit];
+        let (clean, output) = git.call_with(&settings, &merge).answer()?;
+        let mut fields = git::fields(&output).map(String::from_utf8_lossy);
+        let merged = fields.next().unwrap_or_default();
+        ensure!(!merged.is_empty(), "commit {commit} is no longer in the repository. Apply the item's patch by hand.");
+        let step = if clean {
+            Ok(merged.into())
+        } else {
+            // A file that is in the way of a folder is named after the side that it came from.
+            let plain = |name: &str| name.replace(&format!("~{ours}"), "").replace(&format!("~{commit}"), "");
+            Err(fields.take(LISTED_CONFLICTS).map(|name| plain(&name)).collect())
+        };
+        self.known.borrow_mut().insert(key, step.clone());
+        Ok(step)
+    }
+
+    /// The user's files where the candidates would put theirs. Git would not see the ignored ones among them; once
+    /// in a snapshot, they conflict like any other.
+    pub fn in_the_way(&self, candidates: &[Candidate]) -> Result<BTreeSet<PathBuf>> {
+        let commits: Vec<_> = candidates.iter().flat_map(|candidate| [&candidate.commit, "\n"]).collect();
+        let list = ["diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only", "--diff-filter=d"];
+        let paths = self.store.git.call(&list).input(commits.concat()).paths()?;
+        Ok(self.occupants(paths.into_iter().collect()))
+    }
+
+    /// The files at, above or below these paths in the user's checkout.
+    pub fn occupants(&self, paths: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+        let root = &self.store.base.root;
+        let mut found = BTreeSet::new();
+        let mut paths = Vec::from_iter(paths);
+        while let Some(path) = paths.pop() {
+            let blocks = |ancestor: &&std::path::Path| !files::is_folder(&root.join(ancestor));
+            if let Some(topmost) = path.ancestors().filter(blocks).last() {
+                let file = root.join(topmost);
+                found.extend((file.is_file() || file.is_symlink()).then(|| topmost.to_owned()));
+            } else {
+                let inside = files::entries(&root.join(&path));
+                let names = inside.iter().filter_map(|entry| entry.file_name()).filter(|&name| name != ".git");
+                paths.extend(names.map(|name| path.join(name)));
+            }
+        }
+        found
+    }
+}
+
+/// A glob with a slash counts from the top of the repository, and from the run's folder too.
+fn union_attributes(globs: &[String], prefix: &str) -> Result<String> {
+    let mut attributes = String::new();
+    for glob in globs {
+        ensure!(
+            !glob.is_empty() && !glob.starts_with('!') && !glob.contains(['\n', '\0']),
+            "union has {glob:?}, which is not a glob of files. Write it like CHANGELOG.md or docs/*.md."
+        );
+        let glob = glob.trim_start_matches("./");
+        for pattern in [glob.to_owned(), format!("{prefix}/{glob}")] {
+            attributes += &format!("\"{}\" merge=union\n", pattern.replace('\\', "\\\\").replace('"', "\\\""));
+        }
+    }
+    Ok(attributes)
+}

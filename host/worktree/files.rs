@@ -1,0 +1,86 @@
+//! File operations that can be repeated after a crash.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Removes a file or a whole folder, if it is there.
+pub fn remove(path: &Path) -> Result<()> {
+    let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
+    let removed = if metadata.is_dir() {
+        fs::remove_dir_all(path).or_else(|_| {
+            make_writable(path);
+            fs::remove_dir_all(path)
+        })
+    } else {
+        fs::remove_file(path)
+    };
+    removed.with_context(|| format!("cannot remove {}", path.display()))
+}
+
+/// Some build tools leave read-only folders, which nothing can be removed from.
+fn make_writable(folder: &Path) {
+    fs::set_permissions(folder, Permissions::from_mode(0o700)).ok();
+    for entry in entries(folder).iter().filter(|entry| is_folder(entry)) {
+        make_writable(entry);
+    }
+}
+
+/// A link to a folder is not one.
+pub fn is_folder(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
+pub fn exists(path: &Path) -> bool {
+    path.symlink_metadata().is_ok()
+}
+
+/// Nothing, for a folder that is not there.
+pub fn entries(folder: &Path) -> Vec<PathBuf> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+}
+
+/// Copies a file, or a link as a link.
+pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
+    if let Some(parent) = to.parent() {
+        fs::create_dir_all(parent)?;
+    }
+    match fs::read_link(from) {
+        Ok(target) => symlink(target, to),
+        Err(_) => fs::copy(from, to).map(drop),
+    }
+}
+
+/// Replaces the file in one step.
+pub fn write_json(path: &Path, value: &impl Serialize, flush: bool) -> Result<()> {
+    let draft = path.with_added_extension("new");
+    let write = || {
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(value)?)?;
+        if flush {
+            file.sync_all()?;
+        }
+        fs::rename(&draft, path)
+    };
+    write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => bytes
+            .and_then(|bytes| Ok(Some(serde_json::from_slice(&bytes)?)))
+            .with_context(|| format!("cannot read {}", path.display())),
+    }
+}
+
+/// Takes turns with other threads and servers, leaving no file behind. Some network file systems cannot lock a
+/// folder; the caller then goes ahead, as git itself would.
+pub fn lock_folder(folder: &Path) -> Option<File> {
+    File::open(folder).ok().filter(|file| file.lock().is_ok())
+}

@@ -1,0 +1,170 @@
+//! Writes a merge into the user's checkout: the only code that touches their files.
+
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::combine::Combiner;
+use super::index::{self, Difference, Snapshot};
+use super::ledger::{Ledger, Written};
+use super::{Outcomes, Store, files};
+
+/// How often to start over because a file changed under us.
+const PASSES: usize = 8;
+
+/// A file is written under this name beside its place, and then renamed, so that nobody reads half of it.
+const DRAFT: &str = ".par5-merge.tmp";
+
+/// Merges the ledger's candidates into the checkout as it is now, and notes the outcomes in the ledger.
+pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<Outcomes> {
+    let root = &store.base.root;
+    let _turn = files::lock_folder(&store.base.git_dir);
+    for path in ledger.paths() {
+        files::remove(&root.join(path).with_file_name(DRAFT))?;
+    }
+    let mut busy = PathBuf::new();
+    for _ in 0..PASSES {
+        let mut also = combiner.in_the_way(&ledger.candidates)?;
+        also.extend(combiner.occupants(ledger.paths()));
+        let now = store.snapshot(&also)?;
+        let undone = ledger.undo(store, &now.tree)?;
+        let (merged, outcomes) = combiner.combine(&undone.tree, &ledger.candidates)?;
+        let mut writes = index::differences(&store.git, &now.tree, &merged)?;
+        writes.retain(|write| !undone.adopted.contains(&write.path));
+        // Deletions go first, to make room where a folder becomes a file or a file a folder.
+        writes.sort_by_key(|write| !write.new.is_absent());
+        let staged = stage(store, &merged, &writes)?;
+        ledger.intend(&undone.tree, &writes);
+        ledger.write(store)?;
+        let changed = write_all(store, &now, &staged, &writes)
+            .context("the merge is partly written. Remove the cause and merge again to complete it")?;
+        files::remove(&staged)?;
+        if let Some(path) = changed {
+            busy = path;
+            continue;
+        }
+        ledger.outcomes = Some(outcomes.clone());
+        ledger.write(store)?;
+        return Ok(outcomes);
+    }
+    bail!("{} keeps changing, so the merge is partly written. Stop what writes it, and merge again.", busy.display())
+}
+
+/// Has git write the new files in our folder, with the line endings and filters that a checkout would give them.
+fn stage(store: &Store, tree: &str, writes: &[Difference]) -> Result<PathBuf> {
+    let staged = store.folder.join("staged/");
+    files::remove(&staged)?;
+    let prefix: OsString = [OsString::from("--prefix="), staged.clone().into()].into_iter().collect();
+    let paths = writes.iter().filter(|write| !write.new.is_absent()).map(|write| &write.path);
+    let git = index::load(&store.git, &store.folder.join("merged"), tree)?;
+    git.call(&["checkout-index", "-z"]).args([prefix, "--stdin".into()]).input_paths(paths).run()?;
+    Ok(staged)
+}
+
+/// Stops at, and returns, a file that is no longer as in `now`.
+fn write_all(store: &Store, now: &Snapshot, staged: &Path, writes: &[Difference]) -> Result<Option<PathBuf>> {
+    let root = &store.base.root;
+    // Git vouches for the time from the snapshot to the stamps, and the stamps for the time after.
+    let stamps: Vec<_> = writes.iter().map(|write| Stamp::of(root, &write.path)).collect();
+    let modified = BTreeSet::from_iter(now.git.call(&["ls-files", "-z", "--modified"]).paths()?);
+    for (write, stamp) in writes.iter().zip(&stamps) {
+        if modified.contains(&write.path) || (write.old.is_absent() && stamp.is_some()) {
+            return Ok(Some(write.path.clone()));
+        }
+    }
+    let mut written = Written::open(store)?;
+    for (write, stamp) in writes.iter().zip(stamps) {
+        let unchanged = || Stamp::of(root, &write.path) == stamp;
+        let done = if write.new.is_absent() {
+            delete(store, &write.path, unchanged)
+        } else {
+            replace(&staged.join(&write.path), &root.join(&write.path), unchanged)
+        };
+        if !done.with_context(|| format!("cannot write {}", write.path.display()))? {
+            return Ok(Some(write.path.clone()));
+        }
+        written.note(&write.path)?;
+    }
+    Ok(None)
+}
+
+fn delete(store: &Store, path: &Path, unchanged: impl Fn() -> bool) -> io::Result<bool> {
+    let root = &store.base.root;
+    if !unchanged() {
+        return Ok(false);
+    }
+    if Stamp::of(root, path).is_some() {
+        fs::remove_file(root.join(path))?;
+    }
+    // Emptied folders go too, as with git, but not the one that the caller stands in.
+    for folder in path.ancestors().skip(1).take_while(|folder| !store.base.prefix.starts_with(folder)) {
+        fs::remove_dir(root.join(folder)).ok();
+    }
+    Ok(true)
+}
+
+fn replace(staged: &Path, path: &Path, unchanged: impl Fn() -> bool) -> io::Result<bool> {
+    let draft = path.with_file_name(DRAFT);
+    let swap = || {
+        files::copy(staged, &draft)?;
+        keep_permissions(path, &draft)?;
+        if files::is_folder(path) {
+            remove_empty_folders(path)?;
+        }
+        if !unchanged() {
+            return Ok(false);
+        }
+        fs::rename(&draft, path).map(|()| true)
+    };
+    let swapped = swap();
+    fs::remove_file(&draft).ok();
+    swapped
+}
+
+/// Git knows only whether a file is executable. A private file has to stay private.
+fn keep_permissions(old: &Path, new: &Path) -> io::Result<()> {
+    let (Ok(before), after) = (old.symlink_metadata(), new.symlink_metadata()?) else { return Ok(()) };
+    if !before.is_file() || !after.is_file() {
+        return Ok(());
+    }
+    let mode = match (before.mode() & 0o100 != 0, after.mode() & 0o100 != 0) {
+        (false, true) => before.mode() | (before.mode() & 0o444) >> 2,
+        (true, false) => before.mode() & !0o111,
+        _ => before.mode(),
+    };
+    // Possible, and needed, when the server is root in someone else's checkout.
+    std::os::unix::fs::chown(new, Some(before.uid()), Some(before.gid())).ok();
+    fs::set_permissions(new, Permissions::from_mode(mode & 0o777))
+}
+
+fn remove_empty_folders(folder: &Path) -> io::Result<()> {
+    files::entries(folder)
+        .iter()
+        .filter(|entry| files::is_folder(entry))
+        .try_for_each(|it| remove_empty_folders(it))?;
+    fs::remove_dir(folder)
+}
+
+/// Changes whenever a file is written.
+#[derive(PartialEq)]
+struct Stamp {
+    inode: u64,
+    size: u64,
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    /// None for a folder, and for what lies beyond a link, which is no file of this checkout.
+    fn of(root: &Path, path: &Path) -> Option<Self> {
+        if !path.ancestors().skip(1).all(|folder| files::is_folder(&root.join(folder))) {
+            return None;
+        }
+        let file = root.join(path).symlink_metadata().ok().filter(|metadata| !metadata.is_dir())?;
+        Some(Self { inode: file.ino(), size: file.size(), modified: (file.mtime(), file.mtime_nsec()) })
+    }
+}

@@ -1,0 +1,214 @@
+//! The moments that a test from outside cannot aim at: between two writes of a merge, and inside a git command.
+
+use std::cell::Cell;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use super::ledger::{Ledger, Written};
+use super::*;
+
+const PLAIN: Preparation = Preparation { copy: &[], setup: None };
+
+struct Fixture {
+    root: PathBuf,
+    store: Store,
+    _folder: tempfile::TempDir,
+}
+
+fn sh(folder: &Path, script: &str) -> String {
+    let mut command = Command::new("sh");
+    command.args(["-ec", script]).current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    for name in REPOSITORY_VARIABLES {
+        command.env_remove(name);
+    }
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into()
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        sh(
+            folder.path(),
+            "git init -q repo; cd repo; seq 9 >a; seq 9 >z; echo log >log
+             git add .; git -c user.name=t -c user.email=t@localhost commit -qm start",
+        );
+        let base = Base::capture(&folder.path().join("repo")).unwrap();
+        let store = Store::open(&base, "0123456789", &folder.path().join("store")).unwrap();
+        Self { root: base.root, store, _folder: folder }
+    }
+
+    fn items(&self, scripts: &[&str]) -> Vec<Candidate> {
+        let slot = Slot::create(&self.store, "1", &PLAIN).unwrap();
+        let mut candidates = Vec::new();
+        for (index, script) in (1..).zip(scripts) {
+            slot.begin(index, None).unwrap();
+            sh(slot.root(), script);
+            let record = |change: Option<Change>| {
+                candidates.push(Candidate { index, commit: change.unwrap().commit });
+                Ok(())
+            };
+            slot.save(index, record).unwrap();
+        }
+        slot.remove().unwrap();
+        candidates
+    }
+
+    fn merge(&self, candidates: &[Candidate], proceed: &dyn Fn() -> Result<()>) -> Vec<Outcome> {
+        let merge = Merge { candidates, union: &["log".into()], check: None, dry_run: false, proceed };
+        collect(|record| self.store.merge(&merge, record))
+    }
+
+    /// Leaves things as a crash would after `a` and `log` are written and before `z` is.
+    fn crash_midway(&self) {
+        let candidates = self.items(&["echo A >>a; echo one >>log", "echo Z >>z; echo two >>log"]);
+        let merge =
+            Merge { candidates: &candidates, union: &["log".into()], check: None, dry_run: false, proceed: &|| Ok(()) };
+        self.store.merge(&merge, &mut |_| bail!("killed")).unwrap_err();
+        let mut ledger = Ledger::read(&self.store).unwrap().unwrap();
+        Ledger::remove(&self.store).unwrap();
+        ledger.outcomes = None;
+        ledger.write(&self.store).unwrap();
+        let mut written = Written::open(&self.store).unwrap();
+        written.note(Path::new("a")).and_then(|()| written.note(Path::new("log"))).unwrap();
+        self.sh("seq 9 >z; echo half >.par5-merge.tmp");
+    }
+
+    fn finish(&self) -> Vec<Outcome> {
+        collect(|record| self.store.finish_merge(record))
+    }
+
+    fn salvage(&self) -> Vec<(usize, Option<usize>)> {
+        let store = Store::open(&self.store.base, "0123456789", &self.store.folder).unwrap();
+        let mut saved = Vec::new();
+        let mut record = |index, change: Option<Change>| {
+            saved.push((index, change.map(|change| change.file_count)));
+            Ok(())
+        };
+        store.salvage(&mut record).unwrap();
+        assert!(!self.root.join(".git/worktrees").exists());
+        saved
+    }
+
+    fn sh(&self, script: &str) -> String {
+        sh(&self.root, script)
+    }
+}
+
+fn collect(merge: impl FnOnce(&mut dyn FnMut(&Outcomes) -> Result<()>) -> Result<()>) -> Vec<Outcome> {
+    let mut all = Vec::new();
+    merge(&mut |outcomes| {
+        all.extend(outcomes.values().cloned());
+        Ok(())
+    })
+    .unwrap();
+    all
+}
+
+fn conflict(file: &str) -> Outcome {
+    Outcome::Conflict { files: vec![file.into()] }
+}
+
+#[test]
+fn half_a_merge_is_completed_with_no_line_doubled() {
+    let repo = Fixture::new();
+    repo.crash_midway();
+    assert_eq!(repo.finish(), [Outcome::Merged, Outcome::Merged]);
+    assert_eq!(repo.sh("cat log; tail -n1 z; git status --porcelain"), "log\none\ntwo\nZ\n M a\n M log\n M z\n");
+    assert_eq!(repo.finish(), []);
+}
+
+#[test]
+fn edits_made_after_half_a_merge_are_kept() {
+    let repo = Fixture::new();
+    repo.crash_midway();
+    repo.sh("echo mine >>log; seq 0 9 >z");
+    assert_eq!(repo.finish(), [Outcome::Merged, Outcome::Merged]);
+    assert_eq!(repo.sh("cat log; head -n1 z; tail -n1 z"), "log\none\ntwo\nmine\n0\nZ\n");
+}
+
+#[test]
+fn an_item_that_conflicts_after_half_a_merge_is_taken_out_whole() {
+    let repo = Fixture::new();
+    repo.crash_midway();
+    repo.sh("echo mine >>z");
+    assert_eq!(repo.finish(), [Outcome::Merged, conflict("z")]);
+    assert_eq!(repo.sh("cat log; tail -n2 z"), "log\none\n9\nmine\n");
+}
+
+#[test]
+fn edits_between_the_snapshot_and_the_writes_are_kept() {
+    let repo = Fixture::new();
+    let candidates = repo.items(&["echo A >>a", "echo theirs >new"]);
+    let edited = Cell::new(false);
+    let edit_once = || {
+        if !edited.replace(true) {
+            repo.sh("seq 0 9 >a; echo mine >new");
+        }
+        Ok(())
+    };
+    assert_eq!(repo.merge(&candidates, &edit_once), [Outcome::Merged, conflict("new")]);
+    assert_eq!(repo.sh("head -n1 a; tail -n1 a; cat new"), "0\nA\nmine\n");
+}
+
+#[test]
+fn a_slot_is_salvaged_past_the_locks_of_a_killed_git() {
+    let repo = Fixture::new();
+    repo.store.keep_base().unwrap();
+    let slot = Slot::create(&repo.store, "1", &PLAIN).unwrap();
+    slot.begin(7, None).unwrap();
+    sh(slot.root(), "echo A >>a; echo new >new");
+    repo.sh("touch .git/worktrees/par5-01234567-1/index.lock .git/refs/par5/0123456789/7.lock");
+    assert_eq!(repo.salvage(), [(7, Some(2))]);
+    assert!(!slot.root().exists());
+}
+
+#[test]
+fn a_slot_that_git_has_forgotten_is_salvaged() {
+    let repo = Fixture::new();
+    let slot = Slot::create(&repo.store, "1", &PLAIN).unwrap();
+    slot.begin(7, None).unwrap();
+    sh(slot.root(), "echo A >>a");
+    repo.sh("rm -r .git/worktrees");
+    assert_eq!(repo.salvage(), [(7, Some(1))]);
+    assert_eq!(repo.sh("git status --porcelain"), "");
+}
+
+#[test]
+fn half_made_worktrees_are_removed_and_credited_to_no_item() {
+    let repo = Fixture::new();
+    let slot = Slot::create(&repo.store, "1", &PLAIN).unwrap();
+    sh(slot.root(), "rm a");
+    repo.sh("mkdir .git/worktrees/par5-01234567-2; cd .git/worktrees/par5-01234567-2; touch locked gitdir commondir");
+    assert_eq!(repo.salvage(), []);
+}
+
+#[test]
+fn only_paths_into_the_checkout_are_pointed_at_the_worktree() {
+    let repo = Fixture::new();
+    let outer = repo.root.parent().unwrap();
+    symlink(&repo.root, outer.join("alias")).unwrap();
+    fs::create_dir(outer.join("repo2")).unwrap();
+    let point = |rest: &str| {
+        let item = format!("{}/{rest}", outer.display());
+        repo.store.base.point(item.as_bytes(), Path::new("/slot")).map(|bytes| String::from_utf8(bytes).unwrap())
+    };
+    for (item, pointed) in [
+        ("repo", "/slot"),
+        ("repo/a:12", "/slot/a:12"),
+        ("repo/new/folder/", "/slot/new/folder/"),
+        ("alias/a", "/slot/a"),
+        ("repo2/../repo/a", "/slot/a"),
+    ] {
+        assert_eq!(point(item).as_deref(), Some(pointed));
+    }
+    for item in ["repo2/a", "repo/../repo2", "repo/.git/config"] {
+        assert_eq!(point(item), None, "{item}");
+    }
+    assert_eq!(repo.store.base.point(b"a", Path::new("/slot")), None);
+}
