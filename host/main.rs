@@ -1,4 +1,5 @@
 mod lists;
+mod template;
 mod worktree;
 
 fn main() {}

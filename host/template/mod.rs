@@ -1,0 +1,21 @@
+//! Puts an item into a command or a prompt, as data and never as code.
+//!
+//! A command is studied once (`shell/` finds its words and quotes, `code` finds the words that another shell or an
+//! interpreter will run, `rewrite` joins the two) and becomes text with holes. Rendering an item only fills them.
+
+mod code;
+mod command;
+mod field;
+mod guard;
+mod holes;
+mod program;
+mod prompt;
+mod quote;
+mod rewrite;
+mod shell;
+#[cfg(test)]
+mod tests;
+
+pub use command::{Command, Script};
+pub use prompt::Prompt;
+pub use quote::quote;

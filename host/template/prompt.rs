@@ -1,0 +1,58 @@
+//! `{{item}}` and `{{item.X}}` in a prompt.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::field::Field;
+use crate::lists::Row;
+
+#[derive(Debug)]
+pub struct Prompt {
+    /// Each field with the text before it.
+    pieces: Vec<(String, Field)>,
+    tail: String,
+}
+
+impl Prompt {
+    pub fn parse(text: &str, columns: &[String]) -> Result<Self> {
+        ensure!(
+            text.contains("{{item") || !has_shell_form(text),
+            "the prompt has $item, which only commands use, so every agent would get the same text. Write {{{{item}}}}."
+        );
+        let (mut pieces, mut copied) = (Vec::new(), 0);
+        for (at, opening) in text.match_indices("{{item") {
+            let Some((inside, _)) = text[at + opening.len()..].split_once("}}") else { break };
+            let end = at + opening.len() + inside.len() + "}}".len();
+            let field = match inside.strip_prefix('.') {
+                _ if at < copied => continue,
+                None if inside.is_empty() => Field::Item,
+                Some(name) if !name.contains("{{") => match Field::named(name, columns) {
+                    Some(field) => field,
+                    // With no table to ask about, this is more likely a Vue or Jinja template that the prompt quotes.
+                    None if columns.is_empty() => continue,
+                    None => bail!(Field::unknown(&text[at..end], columns)),
+                },
+                _ => continue,
+            };
+            pieces.push((text[copied..at].to_owned(), field));
+            copied = end;
+        }
+        Ok(Self { pieces, tail: text[copied..].to_owned() })
+    }
+
+    pub fn render(&self, row: &Row) -> Result<String> {
+        let mut prompt = String::new();
+        for (before, field) in &self.pieces {
+            let value = field.of(row);
+            let value = str::from_utf8(&value).ok().context(
+                "the item is not UTF-8, so it cannot stand in a prompt. Rename the file or convert the list.",
+            )?;
+            prompt.extend([before, value]);
+        }
+        Ok(prompt + &self.tail)
+    }
+}
+
+fn has_shell_form(text: &str) -> bool {
+    let ends_name = |rest: &str| !rest.starts_with(char::is_alphanumeric);
+    ["$item", "${item"].iter().any(|form| text.split(form).skip(1).any(ends_name))
+}
