@@ -1,0 +1,223 @@
+//! CSV and TSV as spreadsheets and people write them: finds the delimiter and the header, and keeps cells as typed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail, ensure};
+use regex::Regex;
+
+use super::List;
+use super::columns::{self, Notes, excerpt, same_name};
+use super::records::{Record, Records};
+
+const DELIMITERS: [(char, &str); 4] =
+    [(',', "CSV"), ('\t', "TSV"), (';', "CSV with semicolons"), ('|', "CSV with bars")];
+/// How many records the layout is judged by.
+const SAMPLE: usize = 200;
+
+/// The delimiter, if text that nothing else calls a table is clearly one.
+pub fn recognise(text: &str) -> Option<char> {
+    if let Some((delimiter, _)) = declared_delimiter(text) {
+        return Some(delimiter);
+    }
+    let delimiter = likeliest_delimiter(text, ',').filter(|&delimiter| delimiter != '|')?;
+    let sample = sample(Records::new(text, 1, delimiter));
+    let (header, rows) = sample[find_header(&sample, None).ok()?..].split_first()?;
+    // Prose has a space after its commas.
+    let is_name = |cell: &str| {
+        !cell.starts_with(' ') && cell.len() <= 40 && !is_data(cell) && !cell.contains(['/', '=', '$', '&', '>'])
+    };
+    let is_even = rows.iter().all(|row| row.cells.len() == header.cells.len());
+    let is_most = rows.len() * 2 + 4 >= sample.len();
+    (!rows.is_empty() && is_even && is_most && header.cells.iter().all(|cell| is_name(cell))).then_some(delimiter)
+}
+
+/// `usual` is the delimiter that the file's name suggests.
+pub fn read(text: &str, column: Option<&str>, usual: char) -> Result<(List, Notes)> {
+    let (delimiter, text, first_line) = match declared_delimiter(text) {
+        Some((delimiter, rest)) => (delimiter, rest, 2),
+        None => (likeliest_delimiter(text, usual).unwrap_or(usual), text, 1),
+    };
+    let records = Records::new(text, first_line, delimiter);
+    let mut notes: Notes = DELIMITERS.iter().filter(|(c, _)| *c == delimiter).map(|(_, name)| (*name).into()).collect();
+    let sample = sample(records.clone());
+    if sample.is_empty() {
+        return records.take(1).try_fold((List::default(), notes), |empty, record| record.map(|_| empty));
+    }
+    let at = find_header(&sample, column)?;
+    let header = &sample[at];
+    let first = header.filled().next().unwrap_or_default();
+    if column.is_none() && is_data(first) {
+        ensure!(
+            sample.iter().all(|record| record.extent() == 1),
+            "line {} starts with {}, which looks like data and not like a column's name. Add a header line above it, \
+             or if it is one, name the item's column.",
+            header.line,
+            excerpt(first)
+        );
+        notes.push("no header".to_owned());
+        return Ok((headless(records)?, notes));
+    }
+    if header.line > first_line {
+        notes.push(format!("header on line {}", header.line));
+    }
+    let list = rows(header, records.skip(at + 1), column, &mut notes)?;
+    columns::note_empty_items(&list, &mut notes);
+    Ok((list, notes))
+}
+
+fn headless(records: Records) -> Result<List> {
+    let mut list = List::default();
+    for record in records {
+        let record = record?;
+        ensure!(record.extent() == 1, "line {} has several cells, and there is no header. Add one.", record.line);
+        columns::push(&mut list, &[record.cells[0].as_bytes()], || record.line)?;
+    }
+    Ok(list)
+}
+
+fn rows<'a>(
+    header: &Record,
+    records: impl Iterator<Item = Result<Record<'a>>> + Clone,
+    column: Option<&str>,
+    notes: &mut Notes,
+) -> Result<List> {
+    let mut used: Vec<bool> = header.cells.iter().map(|name| !name.trim().is_empty()).collect();
+    if used.contains(&false) {
+        for record in records.clone().take(super::MAX_ITEMS).flatten() {
+            used.iter_mut().zip(&record.cells).for_each(|(used, cell)| *used |= !cell.trim().is_empty());
+        }
+    }
+    let kept: Vec<usize> = (0..used.len()).filter(|&at| used[at]).collect();
+    let names = column_names(header, &kept, notes);
+    // An unnamed first column is a row number, as pandas and R write it.
+    let first_named = kept.iter().position(|&at| !header.cells[at].trim().is_empty()).unwrap_or(0);
+    let item_column = column.map_or(Ok(first_named), |column| columns::find(&names, column))?;
+    // In `a, b, c` the space belongs to the comma.
+    let is_spaced = header.extent() > 1 && header.cells[1..header.extent()].iter().all(|name| name.starts_with(' '));
+
+    let (mut list, mut repeats) = (List::table(names, item_column), 0);
+    for record in records {
+        let record = record?;
+        ensure!(
+            record.extent() <= used.len(),
+            "line {} has {} cells, but the header on line {} has {}. Put quotes around a cell that holds the delimiter.",
+            record.line,
+            record.extent(),
+            header.line,
+            used.len()
+        );
+        if kept.len() > 1 && record.cells == header.cells {
+            repeats += 1;
+            continue;
+        }
+        let cells = kept.iter().map_while(|&at| {
+            let cell = record.cells.get(at)?;
+            Some(cell.strip_prefix(' ').filter(|_| is_spaced && at > 0).unwrap_or(cell))
+        });
+        columns::push(&mut list, &cells.collect::<Vec<_>>(), || record.line)?;
+    }
+    if repeats > 0 {
+        notes.push(format!("{repeats} repeat{} of the header skipped", if repeats == 1 { "" } else { "s" }));
+    }
+    Ok(list)
+}
+
+fn column_names(header: &Record, kept: &[usize], notes: &mut Notes) -> Vec<String> {
+    let (mut seen, mut renamed) = (HashSet::new(), None);
+    let names = kept.iter().map(|&at| match header.cells[at].split_whitespace().collect::<Vec<_>>().join(" ") {
+        name if name.is_empty() => format!("column{}", at + 1),
+        name if seen.insert(name.clone()) => name,
+        name => renamed.insert(format!("{name}_{}", at + 1)).clone(),
+    });
+    let names = names.collect();
+    notes.extend(renamed.map(|name| format!("a repeated column name became {}", excerpt(&name))));
+    names
+}
+
+/// Excel's `sep=;` line, and the text after it.
+fn declared_delimiter(text: &str) -> Option<(char, &str)> {
+    let (line, rest) = text.split_once('\n')?;
+    let declared = line.trim_matches('"').strip_prefix("sep=")?.chars().next()?;
+    DELIMITERS.iter().any(|(delimiter, _)| *delimiter == declared).then_some((declared, rest))
+}
+
+fn sample(records: Records<'_>) -> Vec<Record<'_>> {
+    records.take(SAMPLE).map_while(Result::ok).collect()
+}
+
+/// The one that splits most records into the same number of cells, the first of them included.
+fn likeliest_delimiter(text: &str, usual: char) -> Option<char> {
+    let scores = DELIMITERS.iter().rev().filter_map(|&(delimiter, _)| {
+        let sample = sample(Records::new(text, 1, delimiter));
+        let (width, count) = commonest(sample.iter().map(|record| record.cells.len()).filter(|&width| width > 1))?;
+        // Otherwise this is one column, some of whose cells hold the character.
+        let starts_with_names =
+            sample.iter().find(|record| record.cells.len() > 1)?.filled().any(|cell| !is_data(cell));
+        let is_most = count * 2 >= sample.len() || count + 4 >= sample.len() && count > 1;
+        let is_first = sample[0].cells.len() > 1;
+        (is_first || is_most && starts_with_names).then_some(((count, delimiter == usual, width), delimiter))
+    });
+    scores.max_by_key(|(score, _)| *score).map(|(_, delimiter)| delimiter)
+}
+
+/// The larger value on a tie, and how often it occurs.
+fn commonest(values: impl Iterator<Item = usize>) -> Option<(usize, usize)> {
+    let mut counts = HashMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(value, count)| (count, value))
+}
+
+/// The first record that is as wide as the table. Those above it are a title.
+fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
+    let filled = |record: &Record| record.filled().count();
+    let wide = || sample.iter().filter(|record| filled(record) > 1);
+    let has_columns =
+        wide().count() > 1 || wide().any(|record| record.cells.len() == sample[sample.len() - 1].cells.len());
+    let width = commonest(wide().map(Record::extent)).filter(|_| has_columns).map_or(1, |(width, _)| width);
+    let is_set_apart = |at: usize| sample.get(at + 1).is_some_and(|next| next.line > sample[at].line + 1);
+    let is_title = |at: usize| {
+        let record = &sample[at];
+        let first = record.filled().next().unwrap_or_default();
+        let is_remark = first.starts_with("# ") || first.ends_with(':');
+        let is_narrow = record.extent() < width || filled(record) < width.saturating_sub(1).min(2);
+        let is_prose = record.filled().any(|cell| is_data(cell) || cell.split(' ').count() > 2 || cell.contains(": "));
+        is_narrow
+            || is_remark
+            || is_prose
+                && (is_set_apart(at) || width == 1 && (at..at + 4).any(|at| at < sample.len() && is_set_apart(at)))
+                && !is_data(first)
+    };
+    let names_column =
+        |record: &Record| column.is_some_and(|column| record.filled().any(|cell| same_name(cell, column)));
+    let found = (0..sample.len()).find(|&at| !is_title(at)).unwrap_or(0);
+    let named = (found..sample.len()).chain(0..found).find(|&at| names_column(&sample[at]));
+    if let Some(named) = named.filter(|&at| at <= found || filled(&sample[at]) >= width) {
+        return Ok(named);
+    }
+    if let Some(above) = found.checked_sub(1).filter(|&above| !is_set_apart(above)).map(|above| &sample[above])
+        && above.filled().all(|cell| !is_data(cell) && !cell.contains([' ', ':', '#']))
+        && (filled(above) > 1
+            || above.cells.len() == 1 && sample[found].cells[1..].iter().any(|cell| cell.starts_with(' ')))
+    {
+        bail!(
+            "line {} has {} cells and line {} has {}, so either could be the header. Name every column, or put quotes \
+             around a cell that holds the delimiter.",
+            above.line,
+            above.extent(),
+            sample[found].line,
+            sample[found].extent()
+        );
+    }
+    Ok(found)
+}
+
+/// A number, date, address or file name, which nobody would call a column.
+fn is_data(cell: &str) -> bool {
+    static DATA: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"^[-+]?[0-9][-0-9.,:/ TZ]*$|://|^[^ ]+@[^ ]+\.[a-z]+$|^[.~]*/[^ ]|^[^ ]*[^ .]\.[a-z][a-z0-9]{0,3}$";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    DATA.is_match(cell.trim())
+}
