@@ -1,0 +1,104 @@
+//! Claude Code.
+
+mod reader;
+
+use par5_adapter_sdk::{Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, Usage, Value, export, serde_json};
+
+const PRINT: Flag = Flag::Switch(&["-p", "--print"]);
+const FORMAT: Flag = Flag::Value(&["--output-format"]);
+const VERBOSE: Flag = Flag::Switch(&["--verbose"]);
+const MODEL: Flag = Flag::Value(&["--model"]);
+const SKIP_PERMISSIONS: Flag = Flag::Switch(&["--dangerously-skip-permissions"]);
+const PERMISSION_MODE: Flag = Flag::Value(&["--permission-mode"]);
+const TOOLS: Flag = Flag::List(&["--tools"]);
+const MCP_CONFIG: Flag = Flag::List(&["--mcp-config"]);
+const STRICT_MCP: Flag = Flag::Switch(&["--strict-mcp-config"]);
+const SCHEMA: Flag = Flag::Value(&["--json-schema"]);
+const BUDGET: Flag = Flag::Value(&["--max-budget-usd"]);
+const RESUME: Flag = Flag::Value(&["--resume", "-r"]);
+const CONTINUE: Flag = Flag::Switch(&["--continue", "-c"]);
+const NO_SESSION: Flag = Flag::Switch(&["--no-session-persistence"]);
+
+/// Some releases refuse to start when they inherit this from a Claude Code that is our client.
+const NESTED: &str = "CLAUDECODE";
+
+/// Claude Code refuses to start on a schema with a keyword that its validator lacks, such as a newer draft's.
+const KEYWORDS: &str = "type properties required additionalProperties items enum const anyOf oneOf allOf not title \
+                        description default examples minimum maximum minLength maxLength minItems maxItems uniqueItems";
+
+struct Claude;
+export!(Claude, reader::Events);
+
+impl Adapter for Claude {
+    fn describe() -> Manifest {
+        Manifest {
+            sets_env: vec![NESTED.into()],
+            reports_tokens: true,
+            reports_cost: true,
+            ..Manifest::new("Claude Code", "claude")
+        }
+    }
+
+    fn plan(mut request: Request) -> Result<ProcessSpec, String> {
+        let mut args = Args::new(&request.args);
+        args.prefer(PRINT, &[]);
+        set_access(&mut args, request.access);
+        match request.output_schema.as_deref().and_then(native_schema) {
+            // In text format the structured answer is not printed.
+            Some(schema) if !args.has(FORMAT) => args.force(SCHEMA, &[&schema]),
+            _ => request.ask_for_schema(),
+        }
+        args.prefer(FORMAT, &["stream-json"]);
+        args.prefer(VERBOSE, &[]);
+        if let Some(model) = &request.model {
+            args.force(MODEL, &[model]);
+        }
+        // The user's own figure is for one item, and the host keeps the run's cap in any case.
+        if let Some(budget) = request.budget_usd {
+            args.prefer(BUDGET, &[&budget.max(0.000_001).to_string()]);
+        }
+        if let Some(conversation) = request.conversation.as_deref().filter(|_| !args.has(NO_SESSION)) {
+            args.remove(CONTINUE);
+            args.force(RESUME, &[Usage::detach_from(conversation).0]);
+        }
+        request.disarm_slash_command();
+        Ok(ProcessSpec { env: vec![(NESTED.into(), None)], ..request.into_spec(args) })
+    }
+}
+
+fn set_access(args: &mut Args, access: Access) {
+    match access {
+        Access::Full if args.has(PERMISSION_MODE) => {}
+        Access::Full => args.prefer(SKIP_PERMISSIONS, &[]),
+        Access::Edit => {
+            args.remove(SKIP_PERMISSIONS);
+            args.force(PERMISSION_MODE, &["acceptEdits"]);
+        }
+        // A mode alone would yield to the allow rules in the user's settings, so the other tools are taken away.
+        Access::ReadOnly => {
+            args.remove(SKIP_PERMISSIONS);
+            args.remove(MCP_CONFIG);
+            args.force(PERMISSION_MODE, &["dontAsk"]);
+            args.force(TOOLS, &["Read,Grep,Glob"]);
+            args.prefer(STRICT_MCP, &[]);
+        }
+    }
+}
+
+/// The schema as `--json-schema` takes it: it becomes a tool's input, so it must be an object, and fit in an argument.
+fn native_schema(text: &str) -> Option<String> {
+    let mut schema: Value = serde_json::from_str(text).ok()?;
+    schema.as_object_mut()?.shift_remove("$schema");
+    let object = schema["type"] == "object" && ["anyOf", "oneOf", "allOf"].iter().all(|key| schema[key].is_null());
+    (object && text.len() < 64 << 10 && is_plain(&schema)).then(|| schema.to_string())
+}
+
+fn is_plain(schema: &Value) -> bool {
+    let Some(fields) = schema.as_object() else { return schema.is_boolean() };
+    fields.iter().all(|(keyword, value)| match keyword.as_str() {
+        "properties" => value.as_object().is_some_and(|properties| properties.values().all(is_plain)),
+        "anyOf" | "oneOf" | "allOf" => value.as_array().is_some_and(|choices| choices.iter().all(is_plain)),
+        "items" | "additionalProperties" | "not" => is_plain(value),
+        _ => KEYWORDS.split(' ').any(|known| known == keyword),
+    })
+}

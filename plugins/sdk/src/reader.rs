@@ -1,0 +1,217 @@
+//! What every reader of a JSON-lines CLI has in common: passing other output through, and the verdict at the end.
+
+use crate::bindings::reading::exports::par5::adapter::output::{Event, Source};
+use crate::failure::telling_line;
+use crate::{Failure, Request, Usage, Value};
+
+/// An adapter's memory is capped, and a CLI's output is not.
+const KEPT_STDOUT: usize = 8 << 20;
+const KEPT_STDERR: usize = 32 << 10;
+
+/// Reads one attempt's output.
+pub trait Reader: 'static {
+    fn new(request: &Request) -> Self;
+
+    /// A JSON object on stdout. Return `false` if it is not one of the CLI's events, and it passes through as text.
+    /// Once one event is known, so are all objects with a `type`: a newer CLI may add kinds.
+    fn event(&mut self, event: &Value, report: &mut Report) -> bool;
+
+    /// A line of stderr, without its colours.
+    fn stderr(&mut self, _line: &str, _report: &mut Report) {}
+
+    /// The last word on the attempt.
+    fn finish(&mut self, ending: Ending) -> Result<String, Failure> {
+        ending.verdict
+    }
+}
+
+/// How an attempt ended.
+pub struct Ending<'a> {
+    /// The last answer or failure reported. With neither, the attempt has failed, unless the CLI printed only plain
+    /// text and exited 0: then that text is the answer.
+    pub verdict: Result<String, Failure>,
+    /// `None` after a signal.
+    pub exit_code: Option<i32>,
+    /// The end of stderr, without its colours.
+    pub stderr: &'a str,
+}
+
+/// What a reader tells the host.
+#[derive(Default)]
+pub struct Report {
+    events: Vec<Event>,
+    verdict: Option<Result<String, Failure>>,
+    mid_line: bool,
+}
+
+impl Report {
+    /// Readable text, as whole lines.
+    pub fn say(&mut self, text: &str) {
+        self.write(text);
+        self.end_line();
+    }
+
+    /// Readable text that arrives in pieces.
+    pub fn write(&mut self, text: &str) {
+        if !text.is_empty() {
+            self.mid_line = !text.ends_with('\n');
+            self.events.push(Event::Text(text.into()));
+        }
+    }
+
+    /// Ends the line that [`write`](Self::write) left open, if it did.
+    pub fn end_line(&mut self) {
+        if self.mid_line {
+            self.write("\n");
+        }
+    }
+
+    /// This attempt's total so far.
+    pub fn usage(&mut self, usage: Usage) {
+        self.events.push(Event::Usage(usage));
+    }
+
+    /// What a later attempt gets back as `request.conversation`.
+    pub fn conversation(&mut self, conversation: &str) {
+        if !conversation.is_empty() {
+            self.events.push(Event::Conversation(conversation.into()));
+        }
+    }
+
+    /// An action that the CLI refused the model, and the file or command that it was about, which may be empty.
+    pub fn denied(&mut self, action: &str, subject: &str) {
+        let subject: String = subject.lines().next().unwrap_or_default().chars().take(120).collect();
+        self.events.push(Event::Denied(format!("{action} {subject}").trim().into()));
+    }
+
+    /// The CLI is waiting out a failure by itself.
+    pub fn retrying(&mut self, failure: Failure) {
+        self.events.push(Event::Retrying(failure));
+    }
+
+    /// The answer or the failure, whatever the exit code turns out to be. A later one replaces it.
+    pub fn verdict(&mut self, verdict: Result<String, Failure>) {
+        self.end_line();
+        self.verdict = Some(verdict);
+    }
+
+    /// The work is over: the host ends a CLI that does not exit soon after.
+    pub fn done(&mut self) {
+        self.events.push(Event::Done);
+    }
+}
+
+/// Forgiving reads of an event: a field that is missing, or has changed type, is empty or zero.
+pub trait Json {
+    fn text(&self) -> &str;
+    fn count(&self) -> u64;
+    fn list(&self) -> &[Value];
+
+    /// The first of these fields that has text.
+    fn first_text(&self, keys: &[&str]) -> &str;
+}
+
+impl Json for Value {
+    fn text(&self) -> &str {
+        self.as_str().unwrap_or_default()
+    }
+
+    fn count(&self) -> u64 {
+        self.as_f64().unwrap_or_default() as u64
+    }
+
+    fn list(&self) -> &[Value] {
+        self.as_array().map(Vec::as_slice).unwrap_or_default()
+    }
+
+    fn first_text(&self, keys: &[&str]) -> &str {
+        keys.iter().map(|key| self[key].text()).find(|text| !text.is_empty()).unwrap_or_default()
+    }
+}
+
+pub(crate) struct Session<R> {
+    reader: R,
+    report: Report,
+    saw_event: bool,
+    plain: String,
+    stderr: String,
+}
+
+impl<R: Reader> Session<R> {
+    pub fn new(request: &Request) -> Self {
+        let reader = R::new(request);
+        Self { reader, report: Report::default(), saw_event: false, plain: String::new(), stderr: String::new() }
+    }
+
+    pub fn line(&mut self, source: Source, text: &str) -> Vec<Event> {
+        match source {
+            Source::Stdout if self.read_events(text) => self.saw_event = true,
+            Source::Stdout => {
+                keep_end(&mut self.plain, text, KEPT_STDOUT);
+                self.report.end_line();
+                self.report.write(&format!("{text}\n"));
+            }
+            Source::Stderr => {
+                let text = without_colours(text);
+                keep_end(&mut self.stderr, &text, KEPT_STDERR);
+                self.reader.stderr(&text, &mut self.report);
+            }
+        }
+        std::mem::take(&mut self.report.events)
+    }
+
+    fn read_events(&mut self, line: &str) -> bool {
+        let mut read = |event: &Value| {
+            event.is_object()
+                && (self.reader.event(event, &mut self.report) || self.saw_event && event["type"].is_string())
+        };
+        match parse(line) {
+            // Some output formats hold all the events in one array.
+            Some(Value::Array(events)) => events.iter().filter(|event| read(event)).count() > 0,
+            Some(event) => read(&event),
+            None => false,
+        }
+    }
+
+    pub fn finish(&mut self, exit_code: Option<i32>) -> Result<String, Failure> {
+        let verdict = self.report.verdict.take().unwrap_or_else(|| self.verdict_from_exit(exit_code));
+        self.reader.finish(Ending { verdict, exit_code, stderr: &self.stderr })
+    }
+
+    fn verdict_from_exit(&self, exit_code: Option<i32>) -> Result<String, Failure> {
+        let plain = self.plain.trim_end();
+        match exit_code {
+            Some(0) if self.saw_event => Err(Failure::other("exited 0 in the middle of its turn, with no answer")),
+            Some(0) if plain.is_empty() => Err(Failure::other("exited 0 but printed no answer")),
+            Some(0) => Ok(plain.into()),
+            Some(code) => Err(telling_line(&self.stderr).or_else(|| telling_line(plain)).map_or_else(
+                || Failure::other(format!("exited {code} with no answer")),
+                |line| Failure::classify(None, line),
+            )),
+            None => Err(Failure::other("ended by a signal, with no answer")),
+        }
+    }
+}
+
+/// JavaScript CLIs cut text in the middle of a surrogate pair, and the half that is left must not cost the event.
+fn parse(line: &str) -> Option<Value> {
+    if !line.trim_start().starts_with(['{', '[']) {
+        return None;
+    }
+    serde_json::from_str(line).ok().or_else(|| serde_json::from_str(&line.replace("\\ud", "\\\\ud")).ok())
+}
+
+fn keep_end(kept: &mut String, line: &str, limit: usize) {
+    kept.push_str(&line[line.ceil_char_boundary(line.len().saturating_sub(limit))..]);
+    kept.push('\n');
+    if kept.len() > 2 * limit {
+        kept.drain(..kept.ceil_char_boundary(kept.len() - limit));
+    }
+}
+
+fn without_colours(line: &str) -> String {
+    let mut pieces = line.split("\x1b[");
+    let mut plain = pieces.next().unwrap_or_default().to_owned();
+    plain.extend(pieces.filter_map(|piece| Some(piece.split_once(|c: char| c.is_ascii_alphabetic())?.1)));
+    plain
+}
