@@ -2,6 +2,7 @@
 
 mod columns;
 mod file;
+mod header;
 mod json;
 mod list;
 mod records;

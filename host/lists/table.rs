@@ -1,13 +1,12 @@
 //! CSV and TSV as spreadsheets and people write them: finds the delimiter and the header, and keeps cells as typed.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
+use std::collections::HashSet;
 
-use anyhow::{Result, bail, ensure};
-use regex::Regex;
+use anyhow::{Result, ensure};
 
 use super::List;
-use super::columns::{self, Notes, excerpt, same_name};
+use super::columns::{self, Notes, excerpt};
+use super::header::{commonest, find_header, is_data};
 use super::records::{Record, Records};
 
 const DELIMITERS: [(char, &str); 4] =
@@ -63,7 +62,14 @@ pub fn read(text: &str, column: Option<&str>, usual: char) -> Result<(List, Note
     }
     let list = rows(header, records.skip(at + 1), column, &mut notes)?;
     columns::note_empty_items(&list, &mut notes);
+    if !list.is_empty() && list.row(list.len()).cells.iter().any(|cell| is_total(cell)) {
+        notes.push("the last item looks like a row of totals".to_owned());
+    }
     Ok((list, notes))
+}
+
+fn is_total(cell: &[u8]) -> bool {
+    ["total", "totals", "grand total", "sum"].iter().any(|word| cell.trim_ascii().eq_ignore_ascii_case(word.as_bytes()))
 }
 
 fn headless(records: Records) -> Result<List> {
@@ -159,65 +165,4 @@ fn likeliest_delimiter(text: &str, usual: char) -> Option<char> {
         (is_first || is_most && starts_with_names).then_some(((count, delimiter == usual, width), delimiter))
     });
     scores.max_by_key(|(score, _)| *score).map(|(_, delimiter)| delimiter)
-}
-
-/// The larger value on a tie, and how often it occurs.
-fn commonest(values: impl Iterator<Item = usize>) -> Option<(usize, usize)> {
-    let mut counts = HashMap::new();
-    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
-    counts.into_iter().max_by_key(|&(value, count)| (count, value))
-}
-
-/// The first record that is as wide as the table. Those above it are a title.
-fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
-    let filled = |record: &Record| record.filled().count();
-    let wide = || sample.iter().filter(|record| filled(record) > 1);
-    let has_columns =
-        wide().count() > 1 || wide().any(|record| record.cells.len() == sample[sample.len() - 1].cells.len());
-    let width = commonest(wide().map(Record::extent)).filter(|_| has_columns).map_or(1, |(width, _)| width);
-    let is_set_apart = |at: usize| sample.get(at + 1).is_some_and(|next| next.line > sample[at].line + 1);
-    let is_title = |at: usize| {
-        let record = &sample[at];
-        let first = record.filled().next().unwrap_or_default();
-        let is_remark = first.starts_with("# ") || first.ends_with(':');
-        let is_narrow = record.extent() < width || filled(record) < width.saturating_sub(1).min(2);
-        let is_prose = record.filled().any(|cell| is_data(cell) || cell.split(' ').count() > 2 || cell.contains(": "));
-        is_narrow
-            || is_remark
-            || is_prose
-                && (is_set_apart(at) || width == 1 && (at..at + 4).any(|at| at < sample.len() && is_set_apart(at)))
-                && !is_data(first)
-    };
-    let names_column =
-        |record: &Record| column.is_some_and(|column| record.filled().any(|cell| same_name(cell, column)));
-    let found = (0..sample.len()).find(|&at| !is_title(at)).unwrap_or(0);
-    let named = (found..sample.len()).chain(0..found).find(|&at| names_column(&sample[at]));
-    if let Some(named) = named.filter(|&at| at <= found || filled(&sample[at]) >= width) {
-        return Ok(named);
-    }
-    if let Some(above) = found.checked_sub(1).filter(|&above| !is_set_apart(above)).map(|above| &sample[above])
-        && above.filled().all(|cell| !is_data(cell) && !cell.contains([' ', ':', '#']))
-        && (filled(above) > 1
-            || above.cells.len() == 1 && sample[found].cells[1..].iter().any(|cell| cell.starts_with(' ')))
-    {
-        bail!(
-            "line {} has {} cells and line {} has {}, so either could be the header. Name every column, or put quotes \
-             around a cell that holds the delimiter.",
-            above.line,
-            above.extent(),
-            sample[found].line,
-            sample[found].extent()
-        );
-    }
-    Ok(found)
-}
-
-/// A number, date, address or file name, which nobody would call a column.
-fn is_data(cell: &str) -> bool {
-    static DATA: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"^[-+]?[0-9][-0-9.,:/ TZ]*$|://|^[^ ]+@[^ ]+\.[a-z]+$|^[.~]*/[^ ]|^[^ ]*[^ .]\.[a-z][a-z0-9]{0,3}$";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    DATA.is_match(cell.trim())
 }

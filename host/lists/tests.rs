@@ -35,6 +35,7 @@ fn messy_tables_give_the_list_of_the_clean_one() {
         CLEAN.replace('\n', "\n\n"),
         CLEAN.replace('\n', "\n,,\n"),
         CLEAN.replace('\n', ",,\n"),
+        format!("```csv\n{CLEAN}```\n"),
         CLEAN.trim_end().to_owned(),
         format!("Customers\n{CLEAN}"),
         format!("Customers,,\nExported on May 5, 2024\n\n{CLEAN}"),
@@ -104,6 +105,7 @@ fn cells_stay_as_typed() {
         items("a.csv", "a,b\n\"Heat\" (1995),1\n x ,2\n\"l1\r\nl2 \"\"q\"\"\",3"),
         ["\"Heat\" (1995)", " x ", "l1\nl2 \"q\""]
     );
+    assert_eq!(items("a.csv", "Name,Date of birth\n\nAl,unknown\n\nBo,May\n"), ["Al", "Bo"]);
     assert_eq!(items("a.csv", ",name\n0,Al\n1,Bo\n"), ["Al", "Bo"]);
 }
 
@@ -113,11 +115,12 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         ("a.csv", "a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells, but the header on line 1 has 2"),
         ("a.csv", "a,b\n1,2\n\"3,4\n5,6\n", "line 3 has a \" that is not closed"),
         ("a.csv", "a.txt,1\nb.txt,2\n", "line 1 starts with \"a.txt\", which looks like data"),
-        ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 1 has 2 cells and line 2 has 3"),
-        ("a.csv", "name\nSmith, John\nDoe, Jane\n", "line 1 has 1 cells and line 2 has 2"),
+        ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 2 has 3 cells and line 1 only 2"),
+        ("a.csv", "name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
         ("a.jsonl", "{\"a\":1}\n{\"a\":}\n", "line 2"),
         ("a.json", "[{\"a\":1},\n2]", "value 2 (line 2)"),
         ("a.json", "{\"a\":[],\"b\":[]}", "several arrays"),
+        ("a.csv", "a,b\n1,2\0\n", "line 2 has a NUL byte"),
         ("a.xlsx", "PK\x03\x04", "Save the sheet as CSV"),
     ] {
         let error = error(name, text, None);

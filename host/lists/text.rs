@@ -37,9 +37,16 @@ pub fn decode<'a>(bytes: &'a [u8], name: Option<&Path>) -> Result<Decoded<'a>> {
         let text = text.context("it starts as UTF-16 and goes on as something else. Save it as UTF-8.")?;
         return Ok(Decoded::Text { text: plain_line_ends(text), encoding: Some("UTF-16") });
     }
-    if body.contains(&0) {
+    if let Some(nul) = memchr::memchr(0, body) {
         let is_binary = !body.ends_with(b"\0") && str::from_utf8(body).is_err() || body.windows(3).any(|w| w == [0; 3]);
         ensure!(!is_binary, "it is not text. Give lines, CSV, TSV, JSON or JSON Lines.");
+        let is_stray = !body.ends_with(b"\0") && body.contains(&b'\n');
+        let is_table = name.and_then(Path::extension).is_some_and(|extension| extension == "csv" || extension == "tsv");
+        ensure!(
+            !is_stray && !is_table,
+            "line {} has a NUL byte, which no item can hold. Remove it.",
+            line_after(&body[..nul])
+        );
         return Ok(Decoded::Names { separator: 0 });
     }
     let error = match str::from_utf8(body) {
@@ -59,10 +66,14 @@ pub fn decode<'a>(bytes: &'a [u8], name: Option<&Path>) -> Result<Decoded<'a>> {
     ensure!(
         !body.split(|&byte| byte == b'\n').any(is_utf8),
         "line {} is not UTF-8, though other lines are. Retype that line, or save the file in one encoding.",
-        memchr::memchr_iter(b'\n', valid).count() + 1
+        line_after(valid)
     );
     let text = WINDOWS_1252.decode_without_bom_handling(body).0;
     Ok(Decoded::Text { text: plain_line_ends(text), encoding: Some("Windows-1252") })
+}
+
+fn line_after(before: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', before).count() + 1
 }
 
 /// Told from a list of one-letter names with NULs between them by its line ends.
@@ -75,7 +86,8 @@ fn unmarked_utf16(bytes: &[u8]) -> Option<(&'static Encoding, usize)> {
     [(UTF_16LE, 1), (UTF_16BE, 0)].into_iter().find(|&(_, high)| fits(high)).map(|(encoding, _)| (encoding, 0))
 }
 
-/// Also drops the marks that joining files leaves at the start of a line, and DOS's end-of-file character.
+/// Also drops the marks that joining files leaves at the start of a line, DOS's end-of-file character, and the fence
+/// that a model puts around its answer.
 fn plain_line_ends(mut text: Cow<'_, str>) -> Cow<'_, str> {
     for (odd, plain) in [("\r\r\n", "\n"), ("\r\n", "\n"), ("\r", "\n"), ("\n\u{feff}", "\n")] {
         if text.contains(odd) {
@@ -85,5 +97,6 @@ fn plain_line_ends(mut text: Cow<'_, str>) -> Cow<'_, str> {
     if text.starts_with('\u{feff}') || text.ends_with('\x1a') {
         text = text.trim_start_matches('\u{feff}').trim_end_matches('\x1a').to_owned().into();
     }
-    text
+    let fenced = text.strip_prefix("```").and_then(|rest| rest.trim_end().strip_suffix("\n```"));
+    fenced.and_then(|rest| Some(rest[rest.find('\n')?..].to_owned())).map_or(text, Cow::Owned)
 }

@@ -196,7 +196,7 @@ impl Lexer {
             Some('\\') => self.next().is_some_and(|delimiter| self.text_until(&delimiter.to_string(), "[", None)),
             Some(command @ ('s' | 'y')) => {
                 let start = self.at;
-                let Some(end) = self.next().filter(|c| c.is_ascii()).map(String::from) else { return false };
+                let Some(end) = self.next().filter(char::is_ascii).map(String::from) else { return false };
                 let (pattern, replacement) = if command == 's' { ("[", "&") } else { ("", "") };
                 let closed = self.text_until(&end, pattern, None) && self.text_until(&end, replacement, None);
                 self.flags(start);

@@ -34,6 +34,22 @@ fn a_dry_run_reads_as_a_person_would_write_it() {
 }
 
 #[test]
+fn a_shell_is_found_behind_any_wrapper() {
+    for wrapper in [
+        "sudo -u www sh -c",
+        "docker exec -w /src/node test bash -euo pipefail -c",
+        "docker run --entrypoint=/bin/sh image -c",
+        "kubectl exec pod -- zsh -lc",
+        "./my-wrapper sh -c",
+        "su - www -c",
+        "sshpass -e ssh -o BatchMode=yes -p22 host -t",
+    ] {
+        let arguments = direct(&format!("{wrapper} \"cat $item\""), "a;b").unwrap();
+        assert!(["item='a;b'; cat \"${item}\"", "cat 'a;b'"].contains(&&**arguments.last().unwrap()), "{arguments:?}");
+    }
+}
+
+#[test]
 fn program_text_gets_the_raw_value() {
     for (text, item, expected) in [
         (r#"python3 -c 'print("$item")'"#, "it's $(x)", r#"print("it's $(x)")"#),
@@ -61,7 +77,7 @@ fn an_item_that_could_become_code_is_refused() {
         (r#"python3 -c 'print("$item")'"#, "a\\"),
         (r#"python3 -c 'print(f"$item")'"#, "{x}"),
         (r#"python3 -c 'print(f"{$item}")'"#, "x()"),
-        (r#"python3 -c 'print($item*2)'"#, "x()"),
+        (r"python3 -c 'print($item*2)'", "x()"),
         (r#"python3 -c 'import os; os.system("cat $item")'"#, "a;b"),
         ("python3 - <<'E'\n# it's\nprint('$item')\nE", "'"),
         ("cat <<E | node\nconsole.log(\\`$item\\`)\nE", "${x}"),
@@ -70,8 +86,8 @@ fn an_item_that_could_become_code_is_refused() {
         (r#"perl -e 'print "$item"'"#, "@{[x]}"),
         (r"perl -pe 's/X/$item/e'", "x()"),
         (r#"ruby -e 'puts "$item"'"#, "#{x}"),
-        (r#"ruby -e 'puts `cat $item`'"#, "a;b"),
-        (r#"find . -exec awk '/$item/' {} +"#, "a/b"),
+        (r"ruby -e 'puts `cat $item`'", "a;b"),
+        (r"find . -exec awk '/$item/' {} +", "a/b"),
         (r#"sh -c 'sed "s/X/$item/"'"#, "a/b"),
         (r#"sed "s/X/$item/""#, "a&b"),
         (r#"f=$item; sed "s/X/$f/""#, "a/b"),
@@ -83,6 +99,8 @@ fn an_item_that_could_become_code_is_refused() {
         (r#"sh -c "cat $(basename $item)""#, "a;b"),
         (r#"c="cat $item"; eval $c"#, "a;b"),
         (r#"echo "cat $item" | sh"#, "a;b"),
+        ("watch cat $item", "a;b"),
+        (r#"proxychains ssh host "cat $item""#, "a;b"),
         (r#"fish -c "cat $item""#, "a;b"),
         (r#"ssh -o "ProxyCommand nc $item" host"#, "a;b"),
     ] {

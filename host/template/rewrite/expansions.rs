@@ -45,7 +45,7 @@ impl Level<'_, '_> {
         Ok(out)
     }
 
-    fn with_variables<T>(&mut self, rewrite: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with_variables<T>(&mut self, rewrite: impl FnOnce(&mut Self) -> T) -> T {
         let style = std::mem::replace(&mut self.style, Style::Variables);
         let result = rewrite(self);
         self.style = style;
@@ -145,7 +145,7 @@ impl Level<'_, '_> {
                 }
                 // `$(($(wc -l $item | cut …) + 1))` computes with a result, whatever the file is called.
                 Part::Substitution { .. } => {
-                    self.guard(self.carried(std::slice::from_ref(part)), &no_index(), ARITHMETIC)
+                    self.guard(self.carried(std::slice::from_ref(part)), &no_index(), ARITHMETIC);
                 }
                 _ => {
                     let is_value = |parameter| self.mention(parameter).is_some_and(|mention| mention.value.is_some());

@@ -89,7 +89,12 @@ impl Level<'_, '_> {
         let mut edits = Edits::new();
         for (at, command) in syntax.commands.iter().enumerate() {
             let next = syntax.commands.get(at + 1).filter(|_| command.piped);
-            self.command(command, next, &mut edits)?;
+            // A number written in place just before `>` would name a descriptor.
+            if command.words.iter().any(|word| syntax.source[word.span.end..].starts_with(['<', '>'])) {
+                self.with_variables(|level| level.command(command, next, &mut edits))?;
+            } else {
+                self.command(command, next, &mut edits)?;
+            }
         }
         edits.sort_by_key(|(span, _)| (span.start, span.end));
         let (mut script, mut copied) = (String::new(), 0);
@@ -109,7 +114,10 @@ impl Level<'_, '_> {
             match words.first().map(Word::text).as_deref() {
                 Some("cat") => input = Some(language),
                 // These interpret backslashes, so no quoting would hold.
-                Some("echo" | "printf") => _ = self.code(&words[1..], 0, Language::Foreign)?,
+                Some("echo" | "printf") => {
+                    let is_bare_format = words.get(1).is_some_and(|format| code::among(r"%s %s\n", &format.text()));
+                    self.code(&words[1 + usize::from(is_bare_format)..], 0, Language::Foreign)?;
+                }
                 _ => {}
             }
         }

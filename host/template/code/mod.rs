@@ -1,5 +1,7 @@
 //! Which words of a command, and whether its input, are code for some program, and in what language.
 
+mod interpreters;
+
 use std::ops::Range;
 
 use super::program::Interpreter;
@@ -55,6 +57,8 @@ const FOREIGN_OPTIONS: [(&str, &[&str]); 5] = [
 ];
 /// These make shell commands of their arguments, by rules of their own.
 const FOREIGN_COMMANDS: &str = "parallel watch hyperfine tmux alias";
+/// These take a script on their input, which must start as its author wrote it.
+const JOB_QUEUES: &str = "sbatch qsub bsub at batch crontab";
 
 pub fn among(names: &str, name: &str) -> bool {
     names.split(' ').any(|known| known == name)
@@ -62,7 +66,12 @@ pub fn among(names: &str, name: &str) -> bool {
 
 /// `/usr/bin/python3.12` and `$PYTHON` are both `python`.
 pub fn program_name(word: &str) -> String {
-    let name = word.rsplit('/').next().unwrap_or(word).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let name = word
+        .trim_start_matches("--entrypoint=")
+        .rsplit('/')
+        .next()
+        .unwrap_or(word)
+        .trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
     name.strip_prefix('$').map_or_else(|| name.to_owned(), str::to_lowercase)
 }
 
@@ -94,63 +103,56 @@ impl Reading {
     }
 
     fn command(&mut self, words: &[String], start: usize) {
-        let mut runs = true;
+        let (found, mut runs) = (self.code.len(), true);
         for at in start..words.len() {
             let name = program_name(&words[at]);
-            if among(NOT_WRAPPERS, &name) || self.program(&name, words, at + 1, runs) {
+            let takes_only_data = among(NOT_WRAPPERS, &name);
+            if !takes_only_data {
+                self.program(&name, words, at + 1, runs);
+            }
+            // Further on, `test` may as well be a container's name, so there the search goes on.
+            if self.code.len() > found || takes_only_data && at == start {
                 return;
             }
-            runs &= at > start || among(WRAPPERS, &name) || words[at].starts_with('$');
+            runs &= !takes_only_data && (at > start || among(WRAPPERS, &name) || words[at].starts_with('$'));
         }
     }
 
-    /// Whether this was a program that takes code. If it is not known that it `runs`, only `NAME -c CODE` and the
-    /// like count, which serves for wrappers that we have never heard of.
-    fn program(&mut self, name: &str, words: &[String], from: usize, runs: bool) -> bool {
-        let found = self.code.len();
-        let interpreter = Interpreter::named(name);
-        let input = match (name, interpreter) {
-            _ if among(SHELLS, name) => self.shell(words, from),
+    /// If it is not known that this word `runs`, only `NAME -c CODE` and the like count, which serves for wrappers
+    /// that we have never heard of.
+    fn program(&mut self, name: &str, words: &[String], from: usize, runs: bool) {
+        let (end, mut input) = (words.len(), None);
+        let position = |wanted: &dyn Fn(&str) -> bool| (from..end).find(|&at| wanted(&words[at]));
+        match (name, Interpreter::named(name)) {
+            // In `docker run --entrypoint sh IMAGE -c CODE`, the image comes between.
+            _ if among(SHELLS, name)
+                && words[..from].iter().rev().take(2).any(|word| word.starts_with("--entrypoint")) =>
+            {
+                input = self.shell(words, position(&|word| among("-c -ec -lc", word)).unwrap_or(end));
+            }
+            _ if among(SHELLS, name) => input = self.shell(words, from),
             (_, Some(interpreter)) if runs || !interpreter.takes_bare_program() => {
-                self.interpreter(interpreter, words, from)
+                input = self.interpreter(interpreter, words, from);
             }
-            _ if !runs => return false,
-            ("ssh" | "autossh", _) => self.ssh(words, from),
-            ("find", _) => {
-                self.find(words, from);
-                None
+            ("ssh", _) if !runs => self.add_all(from + 1..end, Language::Foreign),
+            _ if !runs => {}
+            ("ssh" | "autossh", _) => input = self.ssh(words, from),
+            ("adb", _) => {
+                self.add_all(position(&|word| word == "shell").map_or(end, |at| at + 1)..end, Language::Remote);
             }
-            ("sbatch" | "qsub" | "bsub" | "at" | "batch" | "crontab", _) => {
-                self.options(name, words, from);
-                Some(Language::Foreign)
+            ("find", _) => self.find(words, from),
+            ("eval", _) => self.add_all(from..end, Language::Shell),
+            ("trap", _) => self.add_all(from..end.min(from + 1), Language::Shell),
+            ("let", _) => self.add_all(from..end, Language::Arithmetic),
+            _ if among(FOREIGN_COMMANDS, name) => {
+                self.add_all(from..position(&|word| word.starts_with(":::")).unwrap_or(end), Language::Foreign);
             }
             _ => {
-                match name {
-                    "eval" => self.add_all(from..words.len(), Language::Shell),
-                    "trap" => self.add_all(from..words.len().min(from + 1), Language::Shell),
-                    "let" => self.add_all(from..words.len(), Language::Arithmetic),
-                    "adb" => {
-                        let shell = (from..words.len()).find(|&at| words[at] == "shell");
-                        self.add_all(shell.map_or(0..0, |at| at + 1..words.len()), Language::Remote);
-                    }
-                    _ if among(FOREIGN_COMMANDS, name) => {
-                        let end = (from..words.len()).find(|&at| words[at].starts_with(":::"));
-                        (from..end.unwrap_or(words.len())).for_each(|at| self.add(at, 0, Language::Foreign));
-                    }
-                    _ => self.options(name, words, from),
-                }
-                return self.code.len() > found;
+                self.options(name, words, from);
+                input = among(JOB_QUEUES, name).then_some(Language::Foreign);
             }
-        };
-        if runs {
-            self.input = input;
         }
-        // In `docker run python:3 sh -c …` or `docker exec node sh -c …`, the first name was no program.
-        let names_another = words.get(from).is_some_and(|next| {
-            let next = program_name(next);
-            among(SHELLS, &next) || Interpreter::named(&next).is_some()
-        });
-        self.code.len() > found || runs && !names_another
+        self.input = self.input.or(input.filter(|_| runs));
     }
 
     fn options(&mut self, name: &str, words: &[String], from: usize) {
@@ -215,93 +217,5 @@ impl Reading {
                 self.command(&words[..at], action + 1);
             }
         }
-    }
-
-    fn interpreter(&mut self, interpreter: Interpreter, words: &[String], mut at: usize) -> Option<Language> {
-        let language = Language::Program(interpreter);
-        let options = interpreter.options();
-        let (mut has_program, mut operand) = (false, None);
-        while let Some(word) = words.get(at) {
-            at += 1;
-            if !word.starts_with('-') || word == "-" {
-                operand = operand.or(Some(at - 1));
-                // GNU sed takes options after its files too.
-                if interpreter == Interpreter::Sed {
-                    continue;
-                }
-                break;
-            }
-            let Some((kind, length)) = options.classify(word) else { continue };
-            let attached = length < word.len();
-            if kind == OptionKind::Code && (attached || at < words.len()) {
-                self.add(at - usize::from(attached), if attached { length } else { 0 }, language);
-            }
-            has_program |= kind != OptionKind::Value;
-            at += usize::from(!attached);
-            if has_program && interpreter == Interpreter::Python {
-                break;
-            }
-        }
-        match operand {
-            _ if has_program => None,
-            Some(operand) if interpreter.takes_bare_program() => {
-                // BSD sed's `-i ''`
-                let skipped = words[operand].is_empty() && operand + 1 < words.len();
-                self.add(operand + usize::from(skipped), 0, language);
-                None
-            }
-            _ => operand.is_none_or(|operand| words[operand] == "-").then_some(language),
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum OptionKind {
-    Code,
-    /// Names a file or module to run instead.
-    File,
-    Value,
-}
-
-/// An interpreter's options that take a value, short and long, by kind.
-struct Options {
-    kinds: [(OptionKind, &'static str, &'static str); 3],
-    /// Letters after which the rest of the word is a value, as in `-i.bak`.
-    attached: &'static str,
-}
-
-impl Options {
-    /// The kind, and where in the word an attached value would start.
-    fn classify(&self, word: &str) -> Option<(OptionKind, usize)> {
-        if let Some(long) = word.strip_prefix("--") {
-            let name = long.split('=').next().filter(|name| !name.is_empty())?;
-            let (kind, ..) = self.kinds.iter().find(|(_, _, names)| among(names, name))?;
-            return Some((*kind, "--=".len() + name.len()));
-        }
-        // Node's `-pe` is one option.
-        let word = word.strip_prefix("-p").filter(|rest| *rest == "e").map_or(word, |_| "-_e");
-        let mut letters = word.char_indices().take_while(|(_, letter)| !self.attached.contains(*letter));
-        letters.find_map(|(at, letter)| {
-            self.kinds.iter().find(|(_, letters, _)| letters.contains(letter)).map(|(kind, ..)| (*kind, at + 1))
-        })
-    }
-}
-
-impl Interpreter {
-    fn takes_bare_program(self) -> bool {
-        matches!(self, Self::Awk | Self::Sed)
-    }
-
-    fn options(self) -> Options {
-        use OptionKind::{Code, File, Value};
-        let (code, file, value, attached) = match self {
-            Self::Awk => (("e", "source"), ("fE", "file"), ("vFi", "assign field-separator include"), ""),
-            Self::Sed => (("e", "expression"), ("f", "file"), ("l", "line-length"), "i"),
-            Self::Python => (("c", ""), ("m", ""), ("WX", ""), ""),
-            Self::Node => (("ep", "eval print"), ("", ""), ("r", "require import input-type"), ""),
-            Self::Perl => (("eE", ""), ("", ""), ("I", ""), "iMmFxCd"),
-            Self::Ruby => (("e", ""), ("", ""), ("rICE", ""), "iFxW"),
-        };
-        Options { kinds: [(Code, code.0, code.1), (File, file.0, file.1), (Value, value.0, value.1)], attached }
     }
 }

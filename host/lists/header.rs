@@ -1,0 +1,98 @@
+//! Tells a table's header from the title above it and the data below.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use anyhow::{Result, bail};
+use regex::Regex;
+
+use super::columns::same_name;
+use super::records::Record;
+
+/// The first record that is as wide as the table, or the one that names `column`.
+pub fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
+    let width = width(sample);
+    let found = match width {
+        1 => header_of_one_column(sample),
+        _ => (0..sample.len()).find(|&at| !is_title(sample, at, width)).unwrap_or(0),
+    };
+    let names_column =
+        |at: &usize| column.is_some_and(|column| sample[*at].filled().any(|cell| same_name(cell, column)));
+    let named = (found..sample.len()).chain(0..found).find(names_column);
+    if let Some(named) = named.filter(|&at| at <= found || sample[at].filled().count() >= width) {
+        return Ok(named);
+    }
+    let Some(above) = found.checked_sub(1).filter(|&above| !is_set_apart(sample, above)) else { return Ok(found) };
+    let (above, below) = (&sample[above], &sample[found]);
+    let holds_names = above.filled().all(|cell| !is_data(cell) && !cell.contains([' ', ':', '#']));
+    if holds_names && (above.filled().count() > 1 || above.cells.len() == 1 && is_sentence(below)) {
+        bail!(
+            "line {} has {} cells and line {} only {}, so either could be the header. Keep one header line that names \
+             every column, and put quotes around a cell that holds the delimiter.",
+            below.line,
+            below.extent(),
+            above.line,
+            above.filled().count()
+        );
+    }
+    Ok(found)
+}
+
+fn width(sample: &[Record]) -> usize {
+    let wide: Vec<&Record> = sample.iter().filter(|record| record.filled().count() > 1).collect();
+    match (&wide[..], sample.last()) {
+        // A title with a comma, above one column.
+        ([only], Some(last)) if only.cells.len() != last.cells.len() => 1,
+        _ => commonest(wide.iter().map(|record| record.extent())).map_or(1, |(width, _)| width),
+    }
+}
+
+fn is_title(sample: &[Record], at: usize, width: usize) -> bool {
+    let record = &sample[at];
+    let has_data = |record: &Record| record.filled().any(is_data);
+    let is_narrow = record.extent() < width || record.filled().count() < (width - 1).min(2);
+    // "Exported May 5, 2024" has two cells too, but a blank line and names follow it.
+    let is_note = (has_data(record) || is_sentence(record)) && is_set_apart(sample, at) && !has_data(&sample[at + 1]);
+    is_narrow || is_note || is_remark(record)
+}
+
+/// Width tells nothing here, so a title is a few lines of several words that end at the one blank line.
+fn header_of_one_column(sample: &[Record]) -> usize {
+    let mut gaps = (0..sample.len()).filter(|&at| is_set_apart(sample, at));
+    let is_phrase = |record: &Record| record.filled().any(|cell| cell.contains(' '));
+    match (gaps.next(), gaps.next()) {
+        (Some(gap @ 0..4), None) if gap + 2 < sample.len() && sample[..=gap].iter().all(is_phrase) => gap + 1,
+        _ => sample.iter().position(|record| !is_remark(record)).unwrap_or(0),
+    }
+}
+
+fn is_set_apart(sample: &[Record], at: usize) -> bool {
+    let breaks: usize = sample[at].cells.iter().map(|cell| cell.matches('\n').count()).sum();
+    sample.get(at + 1).is_some_and(|next| next.line > sample[at].line + breaks + 1)
+}
+
+fn is_remark(record: &Record) -> bool {
+    let is_label = |first: &str| first.ends_with(':') && !record.filled().skip(1).any(|cell| cell.ends_with(':'));
+    record.filled().next().is_some_and(|first| first.starts_with("# ") || record.extent() > 1 && is_label(first))
+}
+
+fn is_sentence(record: &Record) -> bool {
+    record.cells[1..].iter().any(|cell| cell.starts_with(' '))
+}
+
+/// The larger value on a tie, and how often it occurs.
+pub fn commonest(values: impl Iterator<Item = usize>) -> Option<(usize, usize)> {
+    let mut counts = HashMap::new();
+    values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
+    counts.into_iter().max_by_key(|&(value, count)| (count, value))
+}
+
+/// A number, date, address or file name, which nobody would call a column.
+pub fn is_data(cell: &str) -> bool {
+    static DATA: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern =
+            r"^[-+]?[0-9][-0-9.,:/ TZ]*$|://|^[^ ]+@[^ ]+\.[a-z]+$|^[.~]*/[^ ]|^[^ ]*[^ .]\.[a-z][a-z0-9]{0,3}$";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    DATA.is_match(cell.trim())
+}
