@@ -1,3 +1,4 @@
+mod adapters;
 mod lists;
 mod template;
 mod worktree;
