@@ -132,7 +132,10 @@ impl Events {
         total.cost_usd = cost;
         let share = total.since(self.earlier);
         report.usage(share.costing(share.cost_usd));
-        Self::keep_conversation(event, total, report);
+        // A result that used nothing may be saying that there is no such conversation.
+        if share.input_tokens > 0 {
+            Self::keep_conversation(event, total, report);
+        }
     }
 
     fn failure(&self, event: &Value) -> Failure {

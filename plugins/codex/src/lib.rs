@@ -18,6 +18,14 @@ const NO_SESSION: Flag = Flag::Switch(&["--ephemeral"]);
 
 const SCHEMA_FILE: &str = "schema.json";
 
+/// The sandbox does not cover MCP tools, and a server can be switched off only by name, which we do not know. So a
+/// hook blocks them all. Codex runs a hook only if it is given the hash that its `hooks/list` method reports for it:
+/// the two change together.
+const BLOCK_MCP: &str = "hooks.PreToolUse=[{matcher=\"^mcp__\",hooks=[{type=\"command\",\
+                         command=\"echo MCP tools are off under read_only >&2; exit 2\"}]}]";
+const BLOCK_MCP_HASH: &str = "hooks.state={\"/<session-flags>/config.toml:pre_tool_use:0:0\"=\
+    {trusted_hash=\"sha256:7b023392fab67ae3be23eb3993b14542398871d389359b5fd5c90f98cd58ca20\"}}";
+
 struct Codex;
 export!(Codex, reader::Events);
 
@@ -63,15 +71,17 @@ fn set_access(args: &mut Args, access: Access) -> Vec<&'static str> {
     }
     args.remove(BYPASS);
     args.remove(AUTO_REVIEW);
+    // Otherwise a reviewer in the user's settings could approve a way out of the sandbox.
+    let mut last = vec!["-c", "approval_policy=\"never\""];
     if access == Access::ReadOnly {
+        last.extend(["-c", BLOCK_MCP, "-c", BLOCK_MCP_HASH]);
         args.force(SANDBOX, &["read-only"]);
         // A command that one of the user's rules allows runs outside the sandbox.
         args.prefer(IGNORE_RULES, &[]);
     } else {
         args.force(SANDBOX, &["workspace-write"]);
     }
-    // Otherwise a reviewer in the user's settings could approve a way out of the sandbox.
-    vec!["-c", "approval_policy=\"never\""]
+    last
 }
 
 /// Codex sends the schema in the API's strict mode, which fails the request on any schema outside its subset.

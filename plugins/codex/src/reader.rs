@@ -49,9 +49,11 @@ impl Reader for Events {
     }
 
     fn stderr(&mut self, line: &str, report: &mut Report) {
-        // When nobody may be asked, a patch that the sandbox forbids leaves no event.
+        // When nobody may be asked, a patch that the sandbox forbids leaves no event. Nor does a call that a hook blocks.
         if let Some((_, reason)) = line.split_once("error=patch rejected: ") {
             report.denied("apply_patch:", reason.split(';').next().unwrap_or(reason));
+        } else if let Some((_, reason)) = line.split_once("blocked by PreToolUse hook: ") {
+            report.denied(reason.rsplit_once("Tool: ").map_or(reason, |(_, tool)| tool), "");
         }
     }
 }

@@ -28,6 +28,10 @@ impl Adapter for Gemini {
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
+        // Gemini CLI would take the path for a list, find no policy there, and carry on.
+        if request.access != Access::Full && request.scratch_dir.contains(',') {
+            return Err("gemini cannot read its access policy from a path with a comma: change results_dir".into());
+        }
         let mut args = Args::new(&request.args);
         let mut files = Vec::new();
         args.prefer(SKIP_TRUST, &[]);
