@@ -1,0 +1,145 @@
+//! `par5.toml` as it is written. Each value is checked while it is parsed, so an error has its line.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::settings::{MAX_CONCURRENCY, Wait};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct File {
+    #[serde(deserialize_with = "concurrency")]
+    pub concurrency: Option<usize>,
+    #[serde(deserialize_with = "wait")]
+    pub wait_seconds: Option<Wait>,
+    #[serde(deserialize_with = "whole")]
+    pub max_reply_bytes: Option<usize>,
+    pub results_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "amount")]
+    pub keep_days: Option<f64>,
+    pub agent_args: Vec<String>,
+    #[serde(deserialize_with = "amount")]
+    pub agent_idle_seconds: Option<f64>,
+    #[serde(deserialize_with = "whole")]
+    pub max_depth: Option<usize>,
+    pub agents: BTreeMap<String, Agent>,
+    pub worktree: Worktree,
+    pub launchers: BTreeMap<String, Launcher>,
+}
+
+#[derive(Debug, Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    pub enabled: Option<bool>,
+    pub adapter: Option<String>,
+    pub program: Option<String>,
+    pub args: Vec<String>,
+    pub model: Option<String>,
+    pub env: BTreeMap<String, String>,
+    #[serde(deserialize_with = "concurrency")]
+    pub max_concurrency: Option<usize>,
+    #[serde(deserialize_with = "amount")]
+    pub max_cost_usd: Option<f64>,
+    #[serde(deserialize_with = "whole")]
+    pub max_total_tokens: Option<usize>,
+    pub access: Option<Access>,
+    pub prices: Option<Prices>,
+    pub settings: BTreeMap<String, String>,
+}
+
+/// What an agent may do, from least to most.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    ReadOnly,
+    Edit,
+    Full,
+}
+
+impl Access {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ReadOnly => "read_only",
+            Self::Edit => "edit",
+            Self::Full => "full",
+        }
+    }
+}
+
+/// USD per million tokens.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Prices {
+    #[serde(deserialize_with = "number")]
+    pub input: f64,
+    /// The input price, unless given.
+    #[serde(default, deserialize_with = "amount")]
+    pub cached: Option<f64>,
+    #[serde(deserialize_with = "number")]
+    pub output: f64,
+}
+
+#[derive(Debug, Default, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Worktree {
+    pub setup: Option<String>,
+    pub copy: Vec<String>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Launcher {
+    Slurm(Vec<String>),
+    Prefix(#[serde(deserialize_with = "command")] Vec<String>),
+}
+
+impl File {
+    pub fn parse(path: &Path, bytes: &[u8]) -> Result<Self> {
+        // `decode` follows a byte order mark, so UTF-16 works too.
+        let (text, ..) = encoding_rs::UTF_8.decode(bytes);
+        toml::from_str(&text).map_err(|error| {
+            let at = error.span().map_or(0, |span| span.start);
+            let before = text.get(..at).unwrap_or_default();
+            let start = before.rfind('\n').map_or(0, |newline| newline + 1);
+            // The key alone: a value may be a secret.
+            let key = text[start..].split(['=', '\r', '\n']).next().unwrap_or_default().trim();
+            let line = before.matches('\n').count() + 1;
+            anyhow!("{}, line {line}, `{key}`: {}. Correct it and try again.", path.display(), error.message().trim())
+        })
+    }
+}
+
+fn number<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
+    let value = f64::deserialize(input).ok().filter(|value| value.is_finite() && *value >= 0.0);
+    value.ok_or_else(|| D::Error::custom("expected a number, 0 or more"))
+}
+
+fn amount<'de, D: Deserializer<'de>>(input: D) -> Result<Option<f64>, D::Error> {
+    number(input).map(Some)
+}
+
+fn whole<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    usize::deserialize(input).map(Some).map_err(|_| D::Error::custom("expected a whole number, 0 or more"))
+}
+
+fn concurrency<'de, D: Deserializer<'de>>(input: D) -> Result<Option<usize>, D::Error> {
+    let value = usize::deserialize(input).ok().filter(|value| (1..=MAX_CONCURRENCY).contains(value));
+    value.map(Some).ok_or_else(|| D::Error::custom("expected a whole number from 1 to 1,024"))
+}
+
+fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Wait>, D::Error> {
+    let text = match toml::Value::deserialize(input)? {
+        toml::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    Wait::parse(&text).map(Some).ok_or_else(|| D::Error::custom("expected seconds or \"forever\""))
+}
+
+fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+    let words = Vec::<String>::deserialize(input)?;
+    if words.is_empty() { Err(D::Error::custom("expected a program and its arguments")) } else { Ok(words) }
+}

@@ -1,0 +1,9 @@
+//! The file, the environment and the defaults, resolved into checked values.
+
+mod environment;
+mod file;
+mod settings;
+
+pub use environment::Environment;
+pub use file::{Access, Launcher, Prices, Worktree};
+pub use settings::{Agent, Args, MAX_CONCURRENCY, Settings, Wait};

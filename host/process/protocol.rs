@@ -1,0 +1,125 @@
+//! What the server and a guard say to each other. Both are the same build, so the encoding is free to change.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// From TERM to KILL.
+pub const GRACE: Duration = Duration::from_secs(2);
+/// The same when the server is leaving, for which a client may allow only half a second.
+pub const SHORT_GRACE: Duration = Duration::from_millis(250);
+
+const MAX_OUTPUT: u64 = 1 << 30;
+
+/// A process to run in a session of its own, with its output copied to files.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Launch {
+    pub argv: Vec<OsString>,
+    /// Tried first; `argv` runs if this cannot be spawned.
+    pub direct: Option<Vec<OsString>>,
+    /// Changes to the guard's environment, of which the last for a name wins. `None` removes it.
+    pub env: Vec<(OsString, Option<OsString>)>,
+    pub cwd: OsString,
+    pub stdin: Option<String>,
+    pub stdout: OsString,
+    /// `None` joins it to stdout.
+    pub stderr: Option<OsString>,
+    pub timeout: Option<Duration>,
+    /// The longest time without output.
+    pub idle: Option<Duration>,
+    pub max_output: u64,
+    /// Whether to end what it leaves in the background.
+    pub sweep: bool,
+}
+
+impl Launch {
+    pub fn new(argv: Vec<OsString>, cwd: &Path, stdout: &Path) -> Self {
+        Self {
+            argv,
+            direct: None,
+            env: Vec::new(),
+            cwd: cwd.into(),
+            stdin: None,
+            stdout: stdout.into(),
+            stderr: None,
+            timeout: None,
+            idle: None,
+            max_output: MAX_OUTPUT,
+            sweep: false,
+        }
+    }
+
+    pub fn shell(command: &str, cwd: &Path, stdout: &Path) -> Self {
+        Self::new(vec!["sh".into(), "-c".into(), command.into()], cwd, stdout)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    /// It printed nothing for its `idle` time.
+    Silent,
+    /// The server asked.
+    Stopped,
+    TooMuchOutput,
+    /// Its output could not be saved, so it was stopped, or never started.
+    Unwritable(String),
+    /// The system has no descriptor or process to spare for now.
+    Shortage(String),
+    NotStarted(String),
+    /// The guard died.
+    Lost,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Ended {
+    pub how: Ending,
+    pub started: bool,
+    pub stdout_bytes: u64,
+    pub stderr_bytes: u64,
+}
+
+impl Ended {
+    pub fn unstarted(how: Ending) -> Self {
+        Self { how, started: false, stdout_bytes: 0, stderr_bytes: 0 }
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    Launch(u64, Box<Launch>),
+    Stop(u64),
+    /// Ends every descendant, with this grace, and starts no more.
+    StopAll(Duration),
+    /// Exit once no descendant is left.
+    Finish,
+}
+
+pub type Reply = (u64, Ended);
+
+pub fn send(mut output: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut frame = postcard::to_extend(message, vec![0; 4]).map_err(io::Error::other)?;
+    let length = (frame.len() - 4) as u32;
+    frame[..4].copy_from_slice(&length.to_le_bytes());
+    output.write_all(&frame)
+}
+
+/// Takes the whole messages off the front of `inbox`.
+pub fn receive<T: DeserializeOwned>(inbox: &mut Vec<u8>) -> io::Result<Vec<T>> {
+    let mut messages = Vec::new();
+    let mut rest = inbox.as_slice();
+    while let Some((length, body)) = rest.split_first_chunk()
+        && let Some((body, after)) = body.split_at_checked(u32::from_le_bytes(*length) as usize)
+    {
+        messages.push(postcard::from_bytes(body).map_err(io::Error::other)?);
+        rest = after;
+    }
+    inbox.drain(..inbox.len() - rest.len());
+    Ok(messages)
+}

@@ -1,0 +1,149 @@
+//! The part of an attempt that is an agent's: the request, the process, and the verdict on its answer.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use super::agent::Agent;
+use super::attempt::Attempt;
+use super::entry::StopReason;
+use super::explain::explain;
+use super::outputs::Stream;
+use super::scheduler::Outcome;
+use super::transcript::Transcript;
+use crate::adapters::{Cause, Failure, ProcessSpec, Reader};
+use crate::process::{Ending, Launch, make_private, unwritable};
+
+/// The record keeps this much of an answer; the stdout file has all of it.
+const LONGEST_ANSWER: usize = 1 << 20;
+
+impl Attempt<'_> {
+    pub fn agent(&mut self, agent: &Agent) -> Outcome {
+        let run = self.session.run();
+        let scratch = run.spec.output_dir.join(format!("~scratch{}", self.row.index));
+        let budget_usd = run.peek(|state| self.session.job.rules.budget.cost_left(state));
+        let planned = agent.prompt.render(&self.row).and_then(|prompt| {
+            let mut request = agent.request(self.with_feedback(prompt), &scratch);
+            let follow_up = self.report.follow_up.as_ref().filter(|follow_up| follow_up.folder == self.folder);
+            request.conversation = follow_up.and_then(|follow_up| follow_up.conversation.clone());
+            request.budget_usd = budget_usd;
+            agent.adapter.start(&request)
+        });
+        let (spec, reader) = match planned {
+            Ok(planned) => planned,
+            Err(error) => return self.unfit(&error),
+        };
+        let has_files = !spec.files.is_empty();
+        let outcome = match (write_files(&scratch, &spec.files), reader) {
+            (Err(error), _) => self.judge(unwritable(&scratch, &error), &[]),
+            (Ok(()), Some(reader)) => self.with_reader(agent, spec, reader),
+            (Ok(()), None) => self.without_reader(agent, spec),
+        };
+        if has_files {
+            let _ = fs::remove_dir_all(&scratch);
+        }
+        let cost = self.end.usage.and_then(|usage| usage.cost_usd);
+        match outcome {
+            Outcome::Ok => self.hold_to_schema(agent),
+            // The CLI stopped itself at the run's cap, which is no fault of the item.
+            Outcome::Failed if cost.zip(budget_usd).is_some_and(|(cost, left)| cost >= left) => {
+                let cap = self.session.job.rules.budget.cost_usd.unwrap_or_default();
+                Outcome::Halted(StopReason::Budget.because(format!("Spending reached max_cost_usd ({cap}).")))
+            }
+            other => other,
+        }
+    }
+
+    fn with_feedback(&self, prompt: String) -> String {
+        let Some(follow_up) = &self.report.follow_up else { return prompt };
+        format!(
+            "{prompt}\n\nAn earlier attempt at this task was not accepted. Its changes are still in place: carry on \
+             from them, and fix what follows.\n\n{}",
+            follow_up.feedback.trim_end()
+        )
+    }
+
+    fn agent_launch(&self, agent: &Agent, spec: ProcessSpec, stdout: Stream) -> Launch {
+        let argv = [spec.program].into_iter().chain(spec.args).map(Into::into).collect();
+        // The adapter's come last, as they may be what enforces the access level.
+        let configured = agent.config.env.clone().into_iter().map(|(name, value)| (name, Some(value)));
+        let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into))).collect();
+        let stderr = Some(self.path(Stream::Stderr).into());
+        self.session.job.launcher.wrap(Launch { stdin: spec.stdin, stderr, ..self.launch(argv, env, stdout) })
+    }
+
+    fn without_reader(&mut self, agent: &Agent, spec: ProcessSpec) -> Outcome {
+        let ended = self.session.guard.run(self.agent_launch(agent, spec, Stream::Stdout));
+        self.take_in(&ended);
+        let outcome = self.judge(ended.how, &[Stream::Stderr, Stream::Stdout]);
+        let mut answer = Vec::new();
+        let read = |file: File| file.take(LONGEST_ANSWER as u64).read_to_end(&mut answer);
+        if outcome == Outcome::Ok && File::open(self.path(Stream::Stdout)).and_then(read).is_ok() {
+            self.report.answer = Some(String::from_utf8_lossy(&answer).into_owned());
+        }
+        outcome
+    }
+
+    fn with_reader(&mut self, agent: &Agent, spec: ProcessSpec, reader: Reader) -> Outcome {
+        let mut transcript = match Transcript::open(self, agent, reader) {
+            Ok(transcript) => transcript,
+            Err(how) => return self.judge(how, &[]),
+        };
+        let running = self.session.guard.launch(self.agent_launch(agent, spec, Stream::Events));
+        let ended = transcript.follow(self, &running);
+        self.take_in(&ended);
+        let exit_code = match (ended.how.clone(), transcript.waiting_out) {
+            (Ending::Exited(code), _) => Ok(Some(code)),
+            (Ending::Signalled(_), _) => Ok(None),
+            _ if transcript.done.is_some() => Ok(Some(0)),
+            (_, Some(failure)) if transcript.given_up => Err(self.failed(agent, &failure, true)),
+            (Ending::TimedOut | Ending::Silent, Some(failure)) => Err(self.failed(agent, &failure, true)),
+            (how, _) => Err(self.judge(how, &[Stream::Stderr])),
+        };
+        self.end.stdout_bytes = transcript.text_bytes;
+        match exit_code.map(|code| transcript.reader.and_then(|reader| reader.finish(code))) {
+            Ok(Ok(Ok(mut answer))) => {
+                answer.truncate(answer.floor_char_boundary(LONGEST_ANSWER));
+                self.report.answer = Some(answer);
+                Outcome::Ok
+            }
+            Ok(Ok(Err(failure))) => self.failed(agent, &failure, ended.stdout_bytes > 0),
+            // Another attempt would pay for the work again, and break the same way.
+            Ok(Err(error)) => self.blame(Outcome::Unfit, "failed in the adapter", &format!("{error:#}")),
+            Err(outcome) => outcome,
+        }
+    }
+
+    fn failed(&mut self, agent: &Agent, failure: &Failure, has_printed: bool) -> Outcome {
+        let halt = self.session.account_trouble(agent, failure);
+        let (outcome, cause) = match failure.cause {
+            Cause::Auth => (halt.map_or(Outcome::Deferred, Outcome::Halted), "could not sign in"),
+            Cause::RateLimit(_) => (halt.map_or(Outcome::Deferred, Outcome::Halted), "met a rate limit"),
+            Cause::Transient if !has_printed => (Outcome::Collision, "failed at start-up"),
+            Cause::Transient | Cause::Other => (Outcome::Failed, "failed in the agent"),
+        };
+        let stderr = || explain(&[&self.path(Stream::Stderr)]);
+        let line = if failure.message.trim().is_empty() { stderr() } else { failure.message.clone() };
+        self.blame(outcome, cause, &line)
+    }
+
+    fn hold_to_schema(&mut self, agent: &Agent) -> Outcome {
+        let Some(schema) = &agent.schema else { return Outcome::Ok };
+        match schema.read(self.report.answer.as_deref().unwrap_or_default()) {
+            Ok(value) => {
+                self.report.answer = Some(value.to_string());
+                self.report.value = Some(value);
+                Outcome::Ok
+            }
+            Err(why) => {
+                let why = &why[..why.floor_char_boundary(2000)];
+                let outcome = self.reject(format!("The answer does not match the JSON Schema: {why}"));
+                self.blame(outcome, "failed the schema", why)
+            }
+        }
+    }
+}
+
+fn write_files(scratch: &Path, files: &[(String, String)]) -> std::io::Result<()> {
+    files.iter().try_for_each(|(name, text)| make_private(scratch).and_then(|()| fs::write(scratch.join(name), text)))
+}

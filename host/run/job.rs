@@ -1,0 +1,79 @@
+//! All that a run needs in order to go, checked before anything starts or is stored.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::agent::Agent;
+use super::engine::Engine;
+use super::launcher::Launcher;
+use super::scheduler::{Budget, Rules};
+use super::spec::{Controls, Spec};
+use crate::config::Settings;
+use crate::process::slots_allowed;
+use crate::template::Command;
+
+pub struct Job {
+    pub task: Task,
+    pub check: Option<Command>,
+    pub launcher: Launcher,
+    pub controls: Controls,
+    pub rules: Rules,
+    pub timeout: Option<Duration>,
+    /// The longest time without output.
+    pub idle: Option<Duration>,
+    pub notes: Vec<String>,
+}
+
+pub enum Task {
+    Shell(Command),
+    Agent(Box<Agent>),
+}
+
+impl Job {
+    pub fn prepare(engine: &Engine, settings: &Settings, spec: &Spec, controls: Controls) -> Result<Self> {
+        ensure!(spec.cwd.is_dir(), "the run's folder {} no longer exists. Restore it.", spec.cwd.display());
+        let is_set = |name: &str| engine.env.is_set(name);
+        let command = |text: &str| Command::parse(text, &spec.columns, &is_set);
+        let mut notes = Vec::new();
+        let mut slots = controls.concurrency.unwrap_or(settings.concurrency);
+        let (task, budget, idle) = if let Some(agent) = Agent::prepare(engine, settings, spec, &controls)? {
+            slots = slots.min(agent.config.max_concurrency.unwrap_or(slots));
+            let budget = agent.budget(&controls, &mut notes)?;
+            // A refusal that holds for every item, such as of an access level, is one error and not one for each.
+            agent.adapter.start(&agent.request(spec.template().to_owned(), &spec.output_dir))?;
+            (Task::Agent(Box::new(agent)), budget, settings.agent_idle.filter(|_| controls.timeout_seconds.is_none()))
+        } else {
+            ensure!(!spec.template().trim().is_empty(), "the command is empty. Give one, such as `wc -l $item`.");
+            ensure!(
+                controls.model.is_none() && controls.max_cost_usd.is_none() && controls.max_total_tokens.is_none(),
+                "a model or a spending cap needs an agent, and this run has a shell command. Leave it out."
+            );
+            (Task::Shell(command(spec.template())?), Budget::default(), None)
+        };
+        let wanted = slots.min(spec.total).max(1);
+        let slots = slots_allowed(wanted);
+        if slots < wanted {
+            notes.push(format!("The limit on open files allows {slots} items at once, not {wanted}. Raise `ulimit -n`."));
+        }
+        let timeout = controls.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let (retries, max_failures, max_items) = (spec.retries, spec.max_failures, controls.max_items);
+        Ok(Self {
+            task,
+            check: spec.check.as_deref().map(command).transpose()?,
+            launcher: Launcher::prepare(&engine.env, settings, spec.launcher.as_deref())?,
+            rules: Rules { slots, retries, max_failures, max_items, budget },
+            timeout: timeout.filter(|timeout| !timeout.is_zero()),
+            controls,
+            idle,
+            notes,
+        })
+    }
+
+    pub fn agent(&self) -> Option<&Agent> {
+        match &self.task {
+            Task::Shell(_) => None,
+            Task::Agent(agent) => Some(agent),
+        }
+    }
+}

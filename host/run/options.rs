@@ -1,0 +1,36 @@
+//! What a caller asks of a run, parsed from the arguments that `params` defines.
+
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::spec::Controls;
+use crate::config::Access;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct RunOptions {
+    /// With an agent, `prompt` is used; without, `command`.
+    pub agent: Option<String>,
+    pub command: String,
+    pub prompt: String,
+    pub access: Option<Access>,
+    pub output_schema: Option<String>,
+    pub cwd: Option<PathBuf>,
+    pub retries: u32,
+    pub max_failures: Option<usize>,
+    pub dry_run: bool,
+    pub check: Option<String>,
+    pub worktree: bool,
+    pub launcher: Option<String>,
+    #[serde(flatten)]
+    pub controls: Controls,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ResumeOptions {
+    pub retry_failed: bool,
+    #[serde(flatten)]
+    pub controls: Controls,
+}

@@ -1,0 +1,58 @@
+//! A dry run: what the first items would do.
+
+use anyhow::Result;
+
+use super::job::{Job, Task};
+use super::spec::Spec;
+use crate::lists::{List, Row};
+use crate::template::quote;
+
+const SHOWN: usize = 5;
+
+pub struct Preview {
+    pub spec: Spec,
+    /// How many items would run, and how many at once.
+    pub count: usize,
+    pub slots: usize,
+    pub notes: Vec<String>,
+    pub items: Vec<Planned>,
+}
+
+#[derive(Default, serde::Serialize)]
+pub struct Planned {
+    pub index: usize,
+    pub item: String,
+    pub command: Option<String>,
+    pub stdin: Option<String>,
+    pub check: Option<String>,
+    /// Why the item would fail before it started.
+    pub error: Option<String>,
+}
+
+impl Preview {
+    pub(super) fn new(spec: Spec, job: Job, list: &List) -> Self {
+        let count = job.rules.max_items.unwrap_or(usize::MAX).min(list.len());
+        let items = (1..=count.min(SHOWN)).map(|index| {
+            let row = list.row(index);
+            let planned = plan(&spec, &job, &row);
+            let planned = planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
+            Planned { index, item: String::from_utf8_lossy(row.item).into_owned(), ..planned }
+        });
+        Self { items: items.collect(), count, slots: job.rules.slots.min(count), notes: job.notes, spec }
+    }
+}
+
+fn plan(spec: &Spec, job: &Job, row: &Row) -> Result<Planned> {
+    let (command, stdin) = match &job.task {
+        Task::Shell(command) => (command.show(row)?, None),
+        Task::Agent(agent) => {
+            let mut request = agent.request(agent.prompt.render(row)?, &spec.output_dir);
+            request.budget_usd = job.rules.budget.cost_usd;
+            let (process, _) = agent.adapter.start(&request)?;
+            let words = [&process.program].into_iter().chain(&process.args).map(|word| quote(word.as_bytes()));
+            (words.collect::<Vec<_>>().join(" "), process.stdin)
+        }
+    };
+    let check = job.check.as_ref().map(|check| check.show(row)).transpose()?;
+    Ok(Planned { command: Some(command), stdin, check, ..Planned::default() })
+}

@@ -1,0 +1,240 @@
+//! One owner's turn at a run, from its `Begin` to its `Stop`: a thread for each slot, all asking one scheduler.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use super::agent::Agent;
+use super::attempt::Attempt;
+use super::clock::now_ms;
+use super::entry::{End, Entry, Halt, StopReason};
+use super::explain::one_line;
+use super::handle::{Owner, Run};
+use super::job::Job;
+use super::scheduler::{Next, Outcome, Scheduler};
+use super::workspace::Workspace;
+use crate::adapters::{Cause, Failure};
+use crate::process::{GRACE, Guard, end_marked, lock};
+
+pub const RUN_ID: &str = "PAR5_RUN_ID";
+/// Between two looks for another process's request to cancel.
+const PACE: Duration = Duration::from_millis(100);
+
+pub struct Session {
+    pub job: Job,
+    pub guard: Arc<Guard>,
+    pub owner: Owner,
+    scheduler: Mutex<Scheduler>,
+    changed: Condvar,
+    /// Its processes have been told to end.
+    stopping: AtomicBool,
+    /// Something was cut short, so whatever is left in the background at the end may be a part of it.
+    untidy: AtomicBool,
+}
+
+impl Session {
+    /// The run's `Begin` must be in the journal.
+    pub fn new(owner: Owner, job: Job, guard: Arc<Guard>) -> Self {
+        let scheduler = owner.run.peek(|state| Scheduler::new(state, job.rules.clone(), fastrand::u64(..)));
+        let (stopping, untidy) = (AtomicBool::new(false), AtomicBool::new(false));
+        Self { job, guard, owner, scheduler: Mutex::new(scheduler), changed: Condvar::new(), stopping, untidy }
+    }
+
+    pub fn run(&self) -> &Run {
+        &self.owner.run
+    }
+
+    /// Whether what an item leaves in the background ends with it. A command may mean to start a daemon; what an agent
+    /// leaves is a stray, and in a worktree it would write into the next item's work.
+    pub fn sweeps(&self) -> bool {
+        self.job.agent().is_some() || self.run().spec.base.is_some()
+    }
+
+    /// Starts nothing new, and lets running items finish.
+    pub fn halt(&self, halt: Halt) {
+        lock(&self.scheduler).halt(halt);
+        self.changed.notify_all();
+    }
+
+    /// Starts nothing new, and ends running items.
+    pub fn stop(&self, reason: StopReason, grace: Duration) {
+        self.halt(reason.halt());
+        self.stopping.store(true, Ordering::Relaxed);
+        self.guard.stop_all(grace);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub fn lose_guard(&self) {
+        self.halt(StopReason::Error.because("The process that watched the items was killed."));
+        if !self.stopping.swap(true, Ordering::Relaxed) {
+            end_marked(RUN_ID, &self.run().spec.id);
+        }
+    }
+
+    /// Journals an entry, and halts the run if that fails.
+    pub fn record(&self, entry: Entry) {
+        if let Err(error) = self.owner.append(entry) {
+            self.halt(self.unrecorded(&error));
+        }
+    }
+
+    /// Acts on a failure that belongs to the account and not to the item. Gives the halt, if it stops the run.
+    pub fn account_trouble(&self, agent: &Agent, failure: &Failure) -> Option<Halt> {
+        let (name, message) = (&agent.config.name, one_line(&failure.message));
+        let halt = match failure.cause {
+            Cause::Auth => StopReason::Auth.because(format!(
+                "{name} could not sign in: {message}\nMend its login or API key. Some clients give this server no keys \
+                 unless they are told to."
+            )),
+            Cause::RateLimit(wait_seconds) => {
+                let (now, mut throttle) = (now_ms(), lock(&agent.throttle));
+                throttle.limited(now, wait_seconds);
+                let (until, is_lasting) = (throttle.paused_until(now), throttle.is_lasting(now));
+                drop(throttle);
+                self.record(Entry::Pause { until: until? });
+                is_lasting.then(|| StopReason::RateLimit.because(format!("{name} met a lasting limit: {message}")))?
+            }
+            Cause::Transient | Cause::Other => return None,
+        };
+        self.halt(halt.clone());
+        Some(halt)
+    }
+
+    /// Runs to the end, on the calling thread.
+    pub fn drive(&self) {
+        let (working, all_done) = mpsc::channel::<()>();
+        let slots = lock(&self.scheduler).slots_needed();
+        thread::scope(|scope| {
+            for slot in 1..=slots {
+                let working = working.clone();
+                let spawned = thread::Builder::new().spawn_scoped(scope, move || {
+                    self.work(slot);
+                    drop(working);
+                });
+                if let Err(error) = spawned {
+                    let text = format!("Only {} of {slots} slots could start: {error}. Raise `ulimit -u`.", slot - 1);
+                    if slot == 1 { self.halt(StopReason::Error.because(text)) } else { self.record(Entry::Note { text }) }
+                    break;
+                }
+            }
+            drop(working);
+            while all_done.recv_timeout(PACE) == Err(RecvTimeoutError::Timeout) {
+                if !self.is_stopping() && self.run().record.cancel_request().exists() {
+                    self.stop(StopReason::Cancelled, GRACE);
+                }
+            }
+        });
+        if self.is_stopping() || self.sweeps() || self.untidy.load(Ordering::Relaxed) {
+            self.guard.close(GRACE);
+        } else {
+            self.guard.release();
+        }
+        let halt = lock(&self.scheduler).verdict();
+        self.record(Entry::Stop { at: now_ms(), halt });
+    }
+
+    fn work(&self, slot: usize) {
+        let mut workspace = Workspace::new(self, slot);
+        while let Some(index) = self.take(slot) {
+            let attempt = catch_unwind(AssertUnwindSafe(|| self.attempt(&mut workspace, slot, index)));
+            let bug = "par5-mcp met a bug, which its stderr describes.";
+            let (outcome, end) = attempt.unwrap_or_else(|_| {
+                self.halt(StopReason::Error.because(bug));
+                (Outcome::Interrupted, End::default())
+            });
+            self.settle(slot, outcome, End { index, at: now_ms(), ..end });
+        }
+    }
+
+    /// Waits for this slot's next item, and journals its start.
+    fn take(&self, slot: usize) -> Option<usize> {
+        let mut scheduler = lock(&self.scheduler);
+        loop {
+            let now = now_ms();
+            let admit = || {
+                let Some(agent) = self.job.agent() else { return Ok(()) };
+                let gap_ms = agent.adapter.manifest.start_gap_ms.into();
+                lock(&agent.throttle).enter(now, agent.config.max_concurrency, gap_ms)
+            };
+            match self.run().peek(|state| scheduler.next(slot, state, now, admit)) {
+                Next::Start(index) => {
+                    let Err(error) = self.owner.append(Entry::Start { at: now, index, slot }) else { return Some(index) };
+                    // What cannot be recorded must not run, or a resume would run it again.
+                    scheduler.halt(self.unrecorded(&error));
+                    drop(scheduler);
+                    self.settle(slot, Outcome::Withdrawn, End { index, at: now, unstarted: true, ..End::default() });
+                    return None;
+                }
+                Next::Wait(until) => {
+                    self.share_pause(&mut scheduler, now);
+                    let left = until.map_or(PACE, |until| Duration::from_millis(until.saturating_sub(now)).min(PACE));
+                    scheduler = self.changed.wait_timeout(scheduler, left).unwrap_or_else(PoisonError::into_inner).0;
+                }
+                Next::Done => return None,
+            }
+        }
+    }
+
+    /// Takes on a pause that another run of the same agent has met.
+    fn share_pause(&self, scheduler: &mut Scheduler, now: u64) {
+        let Some(agent) = self.job.agent() else { return };
+        let throttle = lock(&agent.throttle);
+        let (Some(until), is_lasting) = (throttle.paused_until(now), throttle.is_lasting(now)) else { return };
+        drop(throttle);
+        if self.run().peek(|state| state.paused_until) != Some(until) {
+            let _ = self.owner.append(Entry::Pause { until });
+        }
+        if is_lasting {
+            scheduler.halt(StopReason::RateLimit.because(format!("{} met a lasting limit.", agent.config.name)));
+        }
+    }
+
+    fn attempt(&self, workspace: &mut Workspace, slot: usize, index: usize) -> (Outcome, End) {
+        let run = self.run();
+        let (attempts, report) = run.peek(|state| (state.item(index).attempts, state.item(index).report.clone()));
+        if attempts > 1 {
+            run.outputs.shelve(index, attempts - 1);
+        }
+        let trouble = |error: anyhow::Error| self.halt(StopReason::Error.because(format!("{error:#}")));
+        let Ok((folder, item)) = workspace.enter(index).map_err(trouble) else {
+            return (Outcome::Withdrawn, End { unstarted: true, ..End::default() });
+        };
+        let mut row = run.list.row(index);
+        if let Some(item) = &item {
+            (row.item, row.cells[run.list.item_column()]) = (item, item);
+        }
+        let follow_up = report.and_then(|report| report.follow_up.clone());
+        let (outcome, end) = Attempt::new(self, slot, row, &folder, follow_up).run();
+        (workspace.leave(index).map_err(trouble).map_or(Outcome::Interrupted, |()| outcome), end)
+    }
+
+    fn settle(&self, slot: usize, outcome: Outcome, mut end: End) {
+        let succeeded = matches!(outcome, Outcome::Ok | Outcome::Rejected);
+        if matches!(outcome, Outcome::TimedOut { .. } | Outcome::Interrupted) {
+            self.untidy.store(true, Ordering::Relaxed);
+        }
+        let mut scheduler = lock(&self.scheduler);
+        end.status = scheduler.settle(slot, end.index, outcome, end.at);
+        let mut written = self.owner.append(Entry::End(end));
+        drop(scheduler);
+        if let Some(agent) = self.job.agent() {
+            lock(&agent.throttle).leave(succeeded);
+            written = written.and(self.owner.flush_to_disk());
+        }
+        match written {
+            Ok(()) => self.changed.notify_all(),
+            Err(error) => self.halt(self.unrecorded(&error)),
+        }
+    }
+
+    fn unrecorded(&self, error: &std::io::Error) -> Halt {
+        let path = self.run().record.journal();
+        StopReason::Error.because(format!("cannot write {}: {error}. Make room there.", path.display()))
+    }
+}

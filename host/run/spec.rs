@@ -1,0 +1,86 @@
+//! What was asked. Both types are stored, so a new field needs a default.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::Access;
+
+/// The record's format, as `docs/runs.md` describes it.
+pub const FORMAT: u32 = 1;
+
+/// Fixed when the run is made.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spec {
+    pub version: u32,
+    pub id: String,
+    pub created_at: u64,
+    /// The folder of the server or terminal that made it.
+    pub started_in: PathBuf,
+    pub cwd: PathBuf,
+    pub output_dir: PathBuf,
+    pub total: usize,
+    pub columns: Vec<String>,
+    pub item_column: usize,
+    pub work: Work,
+    pub check: Option<String>,
+    pub retries: u32,
+    pub max_failures: Option<usize>,
+    pub launcher: Option<String>,
+    /// What its worktrees start from, if it has any.
+    pub base: Option<serde_json::Value>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Work {
+    Shell { command: String },
+    Agent { agent: String, prompt: String, access: Access, output_schema: Option<String> },
+}
+
+/// What a resume may change, as the caller gave it. The settings fill the gaps each time.
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Controls {
+    pub concurrency: Option<usize>,
+    pub timeout_seconds: Option<f64>,
+    pub model: Option<String>,
+    pub max_items: Option<usize>,
+    pub max_cost_usd: Option<f64>,
+    pub max_total_tokens: Option<u64>,
+}
+
+impl Spec {
+    /// Enough of the id to name the run in a call.
+    pub fn short_id(&self) -> &str {
+        self.id.get(..8).unwrap_or(&self.id)
+    }
+
+    pub fn agent(&self) -> Option<&str> {
+        match &self.work {
+            Work::Shell { .. } => None,
+            Work::Agent { agent, .. } => Some(agent),
+        }
+    }
+
+    /// The command or the prompt.
+    pub fn template(&self) -> &str {
+        match &self.work {
+            Work::Shell { command } => command,
+            Work::Agent { prompt, .. } => prompt,
+        }
+    }
+}
+
+impl Controls {
+    /// A pilot's `max_items` is the one value that a resume does not inherit.
+    pub fn over(self, earlier: &Self) -> Self {
+        Self {
+            concurrency: self.concurrency.or(earlier.concurrency),
+            timeout_seconds: self.timeout_seconds.or(earlier.timeout_seconds),
+            model: self.model.or_else(|| earlier.model.clone()),
+            max_items: self.max_items,
+            max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
+            max_total_tokens: self.max_total_tokens.or(earlier.max_total_tokens),
+        }
+    }
+}

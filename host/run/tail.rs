@@ -1,0 +1,42 @@
+//! Following a file that the guard is writing, line by line.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// A longer line is handed over in pieces, so that memory stays flat.
+const LONGEST_LINE: usize = 16 << 20;
+const CHUNK: u64 = 256 << 10;
+
+pub struct Tail {
+    file: File,
+    partial: Vec<u8>,
+}
+
+impl Tail {
+    /// Makes the file, so that it is there to follow before the process starts.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).create(true).truncate(true).open(path)?;
+        Ok(Self { file, partial: Vec::new() })
+    }
+
+    /// The lines in the next chunk, or `None` if nothing new has been written.
+    pub fn lines(&mut self) -> Option<Vec<String>> {
+        let before = self.partial.len();
+        (&self.file).take(CHUNK).read_to_end(&mut self.partial).ok().filter(|length| *length > 0)?;
+        let end = match memchr::memrchr(b'\n', &self.partial[before..]) {
+            Some(newline) => before + newline + 1,
+            None if self.partial.len() + CHUNK as usize > LONGEST_LINE => self.partial.len(),
+            None => 0,
+        };
+        let lines = String::from_utf8_lossy(&self.partial[..end]).lines().map(str::to_owned).collect();
+        self.partial.drain(..end);
+        Some(lines)
+    }
+
+    /// A last line that has no newline.
+    pub fn rest(&mut self) -> Option<String> {
+        let rest = std::mem::take(&mut self.partial);
+        (!rest.is_empty()).then(|| String::from_utf8_lossy(&rest).into_owned())
+    }
+}
