@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::agent::Agent;
 use super::engine::Engine;
@@ -60,7 +60,7 @@ impl Job {
         let (retries, max_failures, max_items) = (spec.retries, spec.max_failures, controls.max_items);
         Ok(Self {
             task,
-            check: spec.check.as_deref().map(command).transpose()?,
+            check: spec.check.as_deref().map(command).transpose().context("in the check")?,
             launcher: Launcher::prepare(&engine.env, settings, spec.launcher.as_deref())?,
             rules: Rules { slots, retries, max_failures, max_items, budget },
             timeout: timeout.filter(|timeout| !timeout.is_zero()),

@@ -20,6 +20,11 @@ pub struct State {
     /// How many of those used something, and how many did not say.
     pub metered: usize,
     pub unmetered: usize,
+    /// Kept as the run goes, so that no reply has to scan for them: how many items had a second attempt, how many ok
+    /// items have output, and how many of those have it on both streams.
+    pub retried: usize,
+    pub printed: usize,
+    pub printed_both: usize,
     pub paused_until: Option<u64>,
     pub notes: Vec<String>,
     items: Vec<Item>,
@@ -89,6 +94,9 @@ impl State {
             spent: None,
             metered: 0,
             unmetered: 0,
+            retried: 0,
+            printed: 0,
+            printed_both: 0,
             paused_until: None,
             notes: Vec::new(),
             items: vec![Item::default(); total],
@@ -207,6 +215,11 @@ impl State {
         if end.report.is_some() || !end.unstarted {
             item.report = end.report;
         }
+        self.retried += usize::from(item.attempts == 2 && !end.unstarted);
+        if item.status == Status::Ok {
+            self.printed += usize::from(item.has_output());
+            self.printed_both += usize::from(item.stdout_bytes > 0 && item.stderr_bytes > 0);
+        }
     }
 
     fn charge(&mut self, index: usize, usage: Option<Usage>) {
@@ -228,6 +241,10 @@ impl Item {
     /// An agent's final answer.
     pub fn answer(&self) -> Option<&str> {
         self.report.as_ref()?.answer.as_deref()
+    }
+
+    pub fn has_output(&self) -> bool {
+        self.answer().map_or(self.stdout_bytes + self.stderr_bytes > 0, |answer| !answer.is_empty())
     }
 
     pub fn denied(&self) -> &[String] {

@@ -1,0 +1,56 @@
+//! The tools' parameters as flags, and the flags back as arguments.
+
+use anyhow::Result;
+use clap::builder::PossibleValuesParser;
+use clap::{Arg, ArgAction, ArgMatches};
+use serde_json::{Map, Value};
+
+use crate::run::params::{Arguments, Kind, Param};
+
+pub fn flag(param: &Param) -> Arg {
+    let (long, kind) = (param.name.replace('_', "-"), param.kind);
+    let arg = Arg::new(param.name).long(long.clone()).help(param.help);
+    let arg = match param.name {
+        "concurrency" => arg.short('j'),
+        "timeout_seconds" => arg.long("timeout").alias(long),
+        "cwd" => arg.help("Folder to run in. Default: this one"),
+        _ => arg,
+    };
+    let checked = move |text: &str| {
+        kind.accept(text.into()).map(|_| text.to_owned()).ok_or_else(|| format!("it must be {}", kind.expectation()))
+    };
+    let word = param.name.rsplit('_').next().unwrap_or_default().to_uppercase();
+    match kind {
+        Kind::Switch => arg.action(ArgAction::SetTrue),
+        Kind::Text | Kind::Json => arg.value_name(word),
+        Kind::Texts => arg.value_name(word).action(ArgAction::Append),
+        Kind::Indexes => arg.value_name("N,…").action(ArgAction::Append).value_delimiter(','),
+        Kind::Choice(names) => arg.value_name(word).value_parser(PossibleValuesParser::new(names)),
+        Kind::Whole(..) => arg.value_name("N").value_parser(checked).allow_negative_numbers(true),
+        Kind::Amount => arg.value_name(word).value_parser(checked).allow_negative_numbers(true),
+    }
+}
+
+pub fn arguments(params: &[Param], matches: &ArgMatches) -> Result<Arguments> {
+    let value = |param: &Param| -> Option<Value> {
+        Some(match param.kind {
+            Kind::Switch => matches.get_flag(param.name).into(),
+            Kind::Texts | Kind::Indexes => matches.get_many::<String>(param.name)?.cloned().collect(),
+            _ => matches.get_one::<String>(param.name)?.clone().into(),
+        })
+    };
+    let given: Map<_, _> = params.iter().filter_map(|param| Some((param.name.to_owned(), value(param)?))).collect();
+    Arguments::check(params, given)
+}
+
+pub fn json() -> Arg {
+    Arg::new("json").long("json").action(ArgAction::SetTrue).help("Print JSON, as the tools' format \"json\"")
+}
+
+pub fn run_id() -> Arg {
+    Arg::new("run").value_name("RUN").required(true).help("The run's id, or any unique start of it")
+}
+
+pub fn text<'a>(matches: &'a ArgMatches, name: &str) -> &'a str {
+    matches.get_one::<String>(name).map_or("", String::as_str)
+}

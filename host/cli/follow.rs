@@ -1,0 +1,141 @@
+//! Staying with a run that this terminal owns: output in list order, a progress bar, and Ctrl-C.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Result;
+use console::style;
+use indicatif::{ProgressBar, ProgressStyle};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+
+use super::{INTERRUPTED, SOME_NOT_OK, complain, say_json};
+use crate::process::{GRACE, SHORT_GRACE};
+use crate::run::{Engine, Item, Phase, Run, State, Status, StopReason, Stream, now_ms};
+use crate::view::{self, Filter, View, Voice};
+
+const PACE: Duration = Duration::from_millis(50);
+/// What a shell reports for a program that a closed pipe ended.
+const CLOSED_PIPE: u8 = 141;
+/// Keeps a summary to about a screen.
+pub const SCREEN: Option<usize> = Some(6000);
+
+/// Whether a signal has interrupted the engine.
+pub struct Signals(Arc<AtomicBool>);
+
+impl Signals {
+    /// From now on, a signal stops our runs, and a second one kills them at once.
+    pub fn interrupt(engine: &Arc<Engine>) -> Result<Self> {
+        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
+        let (engine, seen) = (engine.clone(), Arc::new(AtomicBool::new(false)));
+        let this = Self(seen.clone());
+        std::thread::Builder::new().name("signals".into()).spawn(move || {
+            for signal in signals.forever() {
+                let is_second = seen.swap(true, Ordering::Relaxed);
+                let grace = if is_second { Duration::ZERO } else if signal == SIGINT { GRACE } else { SHORT_GRACE };
+                engine.interrupt(grace);
+                // The main thread may be stuck writing to a reader that has stalled.
+                let _ = std::thread::Builder::new().spawn(move || {
+                    std::thread::sleep(grace + Duration::from_secs(3));
+                    std::process::exit(INTERRUPTED.into());
+                });
+            }
+        })?;
+        Ok(this)
+    }
+
+    pub fn seen(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Prints the output of `indexes`, each as soon as those before it have ended.
+pub fn follow(
+    engine: &Engine,
+    run: &Run,
+    indexes: impl Iterator<Item = usize>,
+    json: bool,
+    signals: &Signals,
+) -> Result<ExitCode> {
+    let bar = progress_bar(run);
+    let mut indexes = indexes.filter(|_| !json).peekable();
+    let printed = loop {
+        let ended = run.wait(PACE);
+        run.peek(|state| {
+            bar.set_position(state.counts.ended() as u64);
+            let stopping = if signals.seen() { "stopping (Ctrl-C again kills); " } else { "" };
+            bar.set_message(format!("{stopping}{}", view::progress(state, now_ms())));
+        });
+        let is_ready = |index: &usize| ended || run.peek(|state| has_ended(state.item(*index)));
+        let mut ready = std::iter::from_fn(|| indexes.next_if(is_ready)).peekable();
+        let printed = ready.peek().is_some().then(|| bar.suspend(|| ready.try_for_each(|index| print(run, index))));
+        match printed.unwrap_or(Ok(())) {
+            Ok(()) if !ended => {}
+            printed => break printed,
+        }
+    };
+    bar.finish_and_clear();
+    engine.shut_down(SHORT_GRACE);
+    match printed {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(CLOSED_PIPE.into()),
+        Err(error) => complain(&format!("Error: cannot print the output: {error}. It is in the run's files.")),
+        Ok(()) => {}
+    }
+    let view = View::new(run, SCREEN, Voice::Terminal);
+    if json {
+        say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?;
+    }
+    let (summary, status) = (view.trouble() + &view.denials(1000), exit_status(&view.state));
+    let (verdict, rest) = summary.split_once('\n').unwrap_or((&summary, ""));
+    let verdict = if status == 0 { style(verdict).green() } else { style(verdict).red() };
+    complain(&format!("{}\n{rest}", verdict.for_stderr()));
+    Ok(if signals.seen() { INTERRUPTED } else { status }.into())
+}
+
+/// A pilot that went well is a success, though items are left.
+pub fn exit_status(state: &State) -> u8 {
+    let reason = if let Phase::Stopped(halt) = &state.phase { Some(halt.reason) } else { None };
+    match reason {
+        Some(StopReason::Cancelled | StopReason::Interrupted) => INTERRUPTED,
+        None | Some(StopReason::MaxItems) if state.counts.failures() == 0 => 0,
+        _ => SOME_NOT_OK,
+    }
+}
+
+/// It draws nothing unless stderr is a terminal.
+fn progress_bar(run: &Run) -> ProgressBar {
+    let look = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len} ETA {eta} {wide_msg}");
+    let look = look.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
+    let bar = ProgressBar::new(run.spec.total as u64).with_style(look).with_prefix(run.spec.short_id().to_owned());
+    bar.with_position(run.peek(|state| state.counts.ended()) as u64)
+}
+
+fn has_ended(item: &Item) -> bool {
+    item.status == Status::Ok || item.status.is_failure()
+}
+
+/// A command's two streams as they were, or an agent's answer.
+fn print(run: &Run, index: usize) -> io::Result<()> {
+    let item = run.peek(|state| state.item(index).clone());
+    if item.status == Status::Pending {
+        return Ok(());
+    }
+    let copy = |stream: Stream, out: &mut dyn Write| {
+        File::open(run.outputs.path(index, stream)).map_or(Ok(()), |mut file| io::copy(&mut file, out).map(drop))
+    };
+    let mut stdout = io::stdout().lock();
+    match item.answer() {
+        Some("") => {}
+        Some(answer) => writeln!(stdout, "{}", answer.strip_suffix('\n').unwrap_or(answer))?,
+        None if item.stdout_bytes > 0 => copy(Stream::Stdout, &mut stdout)?,
+        None => {}
+    }
+    stdout.flush()?;
+    if item.stderr_bytes > 0 && run.spec.agent().is_none() {
+        copy(Stream::Stderr, &mut io::stderr().lock())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,78 @@
+//! `runs`, `show` and `cancel`: for runs that any server or terminal owns.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use serde_json::json;
+
+use super::{flags, say, say_json};
+use crate::run::params::{FILTER, FROM_1, Kind, Param, optional};
+use crate::run::{Engine, Stream, now_ms};
+use crate::view::{self, Filter, View, Voice};
+
+const ONE_ITEM: &[Param] = &[
+    optional("index", FROM_1, "Print this item's output, whole"),
+    optional("stream", Kind::Choice(&Stream::NAMES), "With --index. Default stdout"),
+];
+
+pub fn runs_command() -> Command {
+    let all = Arg::new("all").long("all").action(ArgAction::SetTrue).help("Every folder's");
+    Command::new("runs").about("List this folder's runs, newest first").arg(all).arg(flags::json())
+}
+
+pub fn runs(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let (all, settings) = (matches.get_flag("all"), engine.settings());
+    let runs = engine.list(&settings, all);
+    if matches.get_flag("json") {
+        say_json(&json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }))?;
+    } else {
+        say(&view::runs_text(runs, None, (!all).then_some("--all")))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn show_command() -> Command {
+    Command::new("show")
+        .about("Show a run, some of its items, or one item's output")
+        .arg(flags::run_id())
+        .args(FILTER.iter().chain(ONE_ITEM).map(flags::flag))
+        .arg(flags::json())
+        .mut_arg("stream", |stream| stream.requires("index"))
+        .mut_arg("index", |index| index.conflicts_with_all(["json", "status", "match", "offset", "limit"]))
+}
+
+pub fn show(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let run = engine.find(flags::text(matches, "run"))?;
+    let arguments = flags::arguments(&[FILTER, ONE_ITEM].concat(), matches)?;
+    let (filter, whole) = (arguments.parse::<Filter>()?, View::new(&run, None, Voice::Terminal));
+    if let Some(index) = arguments.get("index").as_u64() {
+        let stream = serde_json::from_value::<Option<Stream>>(arguments.get("stream").clone())?;
+        std::io::copy(&mut whole.open(index as usize, stream.unwrap_or(Stream::Stdout))?, &mut std::io::stdout().lock())?;
+    } else if matches.get_flag("json") {
+        say_json(&whole.json(&whole.select(&filter, usize::MAX)?))?;
+    } else if filter.is_empty() {
+        say(&View { budget: engine.settings().max_reply_bytes, ..whole }.summary())?;
+    } else {
+        say(&whole.page(&filter)?)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn cancel_command() -> Command {
+    Command::new("cancel").about("Stop a run and all its processes").arg(flags::run_id()).arg(flags::json())
+}
+
+pub fn cancel(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let run = engine.find(flags::text(matches, "run"))?;
+    engine.cancel(&run)?;
+    let deadline = Instant::now() + Duration::from_secs(30);
+    while !run.wait(Duration::from_millis(25)) {
+        ensure!(Instant::now() < deadline, "the run's owner has not answered. Is it suspended? The request stands.");
+    }
+    let view = View::new(&run, None, Voice::Terminal);
+    if matches.get_flag("json") { say_json(&view::run_json(&run.spec, &view.state, view.now))? } else { say(&view.verdict())? }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,106 @@
+//! The command line: the same engine for a person. With no subcommand, it is the MCP server.
+
+mod doctor;
+mod flags;
+mod follow;
+mod inspect;
+mod start;
+mod watch;
+
+use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use crate::config::Environment;
+use crate::run::Engine;
+
+const SOME_NOT_OK: u8 = 1;
+const COULD_NOT_START: u8 = 2;
+const INTERRUPTED: u8 = 130;
+
+type Handler = fn(&Arc<Engine>, &ArgMatches) -> Result<ExitCode>;
+
+/// Each subcommand's definition and handler, in the order of the help.
+const SUBCOMMANDS: &[(fn() -> Command, Handler)] = &[
+    (start::run_command, start::run),
+    (inspect::runs_command, inspect::runs),
+    (inspect::show_command, inspect::show),
+    (watch::command, watch::watch),
+    (start::resume_command, start::resume),
+    (inspect::cancel_command, inspect::cancel),
+    (doctor::command, doctor::doctor),
+    (completions_command, completions),
+];
+
+fn command() -> Command {
+    let config = Arg::new("config").long("config").value_name("FILE").value_parser(value_parser!(PathBuf)).global(true);
+    Command::new("par5-mcp")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about("Run a shell command or an AI coding agent on every item of a list.\nWith no subcommand, serve MCP on stdio.")
+        .after_help("Exit status: 0 all ok, 1 some not, 2 could not start, 130 interrupted.")
+        .arg(config.display_order(usize::MAX).help("The settings file. Default: PAR5_CONFIG, else ~/.config/par5/par5.toml"))
+        .subcommands(SUBCOMMANDS.iter().map(|(define, _)| define()))
+}
+
+pub fn main() -> ExitCode {
+    // The server's start-up is on every client's critical path, and it usually has nothing to parse.
+    let matches = (std::env::args_os().len() > 1).then(|| command().get_matches());
+    let config = matches.as_ref().and_then(|matches| matches.get_one::<PathBuf>("config").cloned());
+    let engine = Arc::new(Engine::new(Environment::read(config)));
+    let chosen = matches.as_ref().and_then(ArgMatches::subcommand).and_then(|(name, matches)| {
+        SUBCOMMANDS.iter().find(|(define, _)| define().get_name() == name).map(|(_, handler)| (handler, matches))
+    });
+    let result = if let Some((handler, matches)) = chosen {
+        handler(&engine, matches)
+    } else {
+        if std::io::stdin().is_terminal() {
+            complain("par5-mcp is waiting for an MCP client on stdin. For use in a terminal, see --help.");
+        }
+        crate::mcp::serve(&engine).map(|never| match never {})
+    };
+    result.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return ExitCode::SUCCESS;
+        }
+        complain(&format!("Error: {error:#}"));
+        COULD_NOT_START.into()
+    })
+}
+
+/// `println!` would panic on a closed pipe.
+fn say(text: &str) -> std::io::Result<()> {
+    writeln!(std::io::stdout().lock(), "{}", text.trim_end())
+}
+
+fn say_json(value: &impl serde::Serialize) -> std::io::Result<()> {
+    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
+    serde_json::to_writer(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+fn complain(text: &str) {
+    let _ = writeln!(std::io::stderr().lock(), "{}", text.trim_end());
+}
+
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>()).any(|it| it.kind() == ErrorKind::BrokenPipe)
+}
+
+fn completions_command() -> Command {
+    let shell = Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(clap_complete::Shell));
+    Command::new("completions").about("Print a completion script for a shell").arg(shell)
+}
+
+fn completions(_: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    if let Some(shell) = matches.get_one::<clap_complete::Shell>("shell") {
+        clap_complete::generate(*shell, &mut command(), "par5-mcp", &mut script);
+    }
+    std::io::stdout().write_all(&script)?;
+    Ok(ExitCode::SUCCESS)
+}

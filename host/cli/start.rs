@@ -1,0 +1,98 @@
+//! `run` and `resume`.
+
+use std::ffi::OsString;
+use std::io::{IsTerminal, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use super::follow::{Signals, follow};
+use super::{complain, flags, say, say_json};
+use crate::lists::{self, List, MAX_LIST_BYTES, printed_items};
+use crate::run::options::{ResumeOptions, RunOptions};
+use crate::run::params::{AGENT, RESUME, RUN};
+use crate::run::{Engine, Started};
+use crate::view;
+
+pub fn run_command() -> Command {
+    let from = Arg::new("from").long("from").value_name("FILE").value_parser(value_parser!(PathBuf));
+    let items = Arg::new("items").value_name("ITEM").num_args(0..).value_parser(value_parser!(OsString));
+    Command::new("run")
+        .about("Run a command, or an agent, on each item")
+        .after_help("Example: git ls-files '*.py' | par5-mcp run 'python3 -m py_compile $item'")
+        .arg(Arg::new("template").value_name("COMMAND").required(true).help("A command with $item, or with --agent a prompt with {{item}}"))
+        .arg(items.help("The items. Default: the lines of stdin"))
+        .arg(from.conflicts_with("items").help("Take the items from lines, CSV, TSV, JSON or JSON Lines; - is stdin"))
+        .arg(Arg::new("column").long("column").value_name("NAME").requires("from").help("The column that is the item"))
+        .args(RUN.iter().map(flags::flag))
+        .arg(flags::json())
+        .next_help_heading("Agents")
+        .arg(Arg::new("agent").long("agent").value_name("NAME").help("The agent to run; `doctor` lists them"))
+        .args(AGENT.iter().map(|param| flags::flag(param).requires("agent")))
+        .next_help_heading(None)
+}
+
+pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let template = flags::text(matches, "template").to_owned();
+    let options = RunOptions {
+        agent: matches.get_one("agent").cloned(),
+        command: template.clone(),
+        prompt: template,
+        ..flags::arguments(&[RUN, AGENT].concat(), matches)?.parse()?
+    };
+    let settings = engine.settings();
+    settings.check()?;
+    let (list, json) = (Arc::new(items(matches)?), matches.get_flag("json"));
+    let signals = Signals::interrupt(engine)?;
+    match engine.start(&settings, list, &engine.env.cwd, options)? {
+        Started::DryRun(preview) if json => say_json(&view::preview_json(&preview))?,
+        Started::DryRun(preview) => say(&view::preview_text(&preview, None))?,
+        Started::Run(run) => return follow(engine, &run, 1..=run.spec.total, json, &signals),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+pub fn resume_command() -> Command {
+    let about = "Run a stopped run's pending and interrupted items";
+    Command::new("resume").about(about).arg(flags::run_id()).args(RESUME.iter().map(flags::flag)).arg(flags::json())
+}
+
+pub fn resume(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let run = engine.find(flags::text(matches, "run"))?;
+    let options: ResumeOptions = flags::arguments(RESUME, matches)?.parse()?;
+    let again: Vec<usize> = run.peek(|state| {
+        let again = state.items().filter(|(_, item)| item.status.is_waiting() || (options.retry_failed && item.status.is_failure()));
+        again.map(|(index, _)| index).collect()
+    });
+    let signals = Signals::interrupt(engine)?;
+    engine.resume(&engine.settings(), &run, options)?;
+    follow(engine, &run, again.into_iter(), matches.get_flag("json"), &signals)
+}
+
+fn items(matches: &ArgMatches) -> Result<List> {
+    if let Some(items) = matches.get_many::<OsString>("items") {
+        return List::from_items(items.map(|item| item.as_bytes()));
+    }
+    let column = matches.get_one::<String>("column").map(String::as_str);
+    let parsed = match matches.get_one::<PathBuf>("from") {
+        None => return List::from_items(printed_items(&stdin()?)),
+        Some(path) if path.as_os_str() == "-" => lists::parse(&stdin()?, None, column).context("cannot make a list from stdin")?,
+        Some(path) => lists::read_file(path, column)?,
+    };
+    if !parsed.list.columns().is_empty() {
+        complain(&format!("Read {} items as {}.{}", parsed.list.len(), parsed.understood, view::lists::first_few(&parsed.list)));
+    }
+    Ok(parsed.list)
+}
+
+fn stdin() -> Result<Vec<u8>> {
+    ensure!(!std::io::stdin().is_terminal(), "there are no items. Give them as arguments, with --from FILE, or on stdin.");
+    let mut bytes = Vec::new();
+    std::io::stdin().take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    ensure!(bytes.len() <= MAX_LIST_BYTES, "stdin has more than a list holds (256 MiB). Split it.");
+    Ok(bytes)
+}

@@ -1,0 +1,114 @@
+//! One tool call, on a thread of its own: what it was given, and how it waits.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::mpsc::UnboundedSender;
+
+use crate::config::Settings;
+use crate::lists::Shelf;
+use crate::run::params::{Arguments, Kind, Param, optional, required};
+use crate::run::{Engine, Run, now_ms};
+use crate::view::{self, View, Voice};
+
+pub const LIST_ID: Param = required("list_id", Kind::Text, "");
+pub const RUN_ID: Param = required("run_id", Kind::Text, "");
+pub const FORMAT: Param = optional("format", Kind::Choice(&["text", "json"]), "");
+pub const WAIT: Param = optional("wait_seconds", Kind::Amount, "Longest to block; 0 returns at once");
+
+const PACE: Duration = Duration::from_millis(50);
+const BETWEEN_UPDATES: Duration = Duration::from_millis(500);
+const HEARTBEAT: Duration = Duration::from_secs(10);
+
+pub struct Call {
+    pub engine: Arc<Engine>,
+    pub shelf: Arc<Mutex<Shelf>>,
+    pub settings: Settings,
+    pub arguments: Arguments,
+    pub began: Instant,
+    /// `None` waits to the end.
+    pub longest_wait: Option<Duration>,
+    pub cancelled: Arc<AtomicBool>,
+    /// Set if the client gave a token for it.
+    pub progress: Option<UnboundedSender<Progress>>,
+}
+
+pub enum Reply {
+    Text(String),
+    Json(Value),
+}
+
+pub struct Progress {
+    pub done: f64,
+    pub total: Option<f64>,
+    pub message: String,
+}
+
+impl Call {
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Ordering::Relaxed)
+    }
+
+    pub fn wants_json(&self) -> bool {
+        self.arguments.text("format") == "json"
+    }
+
+    pub fn run(&self) -> anyhow::Result<Arc<Run>> {
+        self.engine.find(self.arguments.text("run_id"))
+    }
+
+    pub fn view<'a>(&self, run: &'a Run) -> View<'a> {
+        View::new(run, self.settings.max_reply_bytes, Voice::Tools(self.longest_wait))
+    }
+
+    /// `wait_seconds`, or else `default`, and at most the longest wait.
+    pub fn patience(&self, default: Duration) -> Duration {
+        let asked = self.arguments.get("wait_seconds").as_f64();
+        let asked = asked.map_or(default, |seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX));
+        asked.min(self.longest_wait.unwrap_or(Duration::MAX))
+    }
+
+    /// Blocks until the run ends, the call is cancelled, or it has taken `patience`.
+    pub fn wait(&self, run: &Run, patience: Duration) {
+        let (mut sent_at, mut sent_count, mut beats) = (None::<Instant>, usize::MAX, 0.0);
+        loop {
+            let left = patience.saturating_sub(self.began.elapsed());
+            if left.is_zero() || self.is_cancelled() {
+                return;
+            }
+            let ended = run.wait(if sent_at.is_none() { Duration::ZERO } else { left.min(PACE) });
+            let quiet = sent_at.map_or(Duration::MAX, |at| at.elapsed());
+            let count = run.peek(|state| state.counts.ended());
+            if (count != sent_count && (ended || quiet >= BETWEEN_UPDATES)) || (quiet >= HEARTBEAT && !ended) {
+                // The value must rise each time, so a heartbeat adds a growing part of the next item.
+                beats = if count == sent_count { beats + 1.0 } else { 0.0 };
+                (sent_at, sent_count) = (Some(Instant::now()), count);
+                let message = format!("Run {}: {}", run.spec.short_id(), run.peek(|state| view::progress(state, now_ms())));
+                self.report(count as f64 + beats / (beats + 1.0), Some(run.spec.total as f64), message);
+            }
+            if ended {
+                return;
+            }
+        }
+    }
+
+    /// The same for the call that set the run going: cancelling that cancels the run.
+    pub fn attend(&self, run: &Run) -> anyhow::Result<()> {
+        self.wait(run, self.patience(Duration::MAX));
+        if self.is_cancelled() { self.engine.cancel(run) } else { Ok(()) }
+    }
+
+    /// For work with no count to report. `beats` is how many have been sent.
+    pub fn heartbeat(&self, beats: &std::cell::Cell<u32>) {
+        if self.began.elapsed() >= HEARTBEAT * (beats.get() + 1) {
+            beats.set(beats.get() + 1);
+            self.report(beats.get().into(), None, "Still running".into());
+        }
+    }
+
+    fn report(&self, done: f64, total: Option<f64>, message: String) {
+        let _ = self.progress.as_ref().map(|progress| progress.send(Progress { done, total, message }));
+    }
+}

@@ -1,0 +1,156 @@
+//! The tools that start runs, and those that look after them.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::call::{Call, FORMAT, LIST_ID, RUN_ID, Reply, WAIT};
+use super::tool::{Effect, Tool};
+use crate::process::lock;
+use crate::run::params::{AGENT, FILTER, FROM_1, Kind, RESUME, RUN, optional, required};
+use crate::run::{Run, Started, State, Stream, now_ms};
+use crate::view::{self, Filter, JSON_PAGE};
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "run_shell_across_list",
+        description: "Run a shell command for each item of a list, in parallel. $item is the item, always one word and \
+            never code, quoted or not; also ${item%.x} and ${item.name|stem|ext|dir|index}. Replies with counts, each \
+            failure with the line that explains it, and short outputs; all output is in files. A failed item is a \
+            result, not an error. If the wait ends first, the run goes on and the reply gives the next call. No \
+            timeout by default.",
+        params: &[&[LIST_ID, required("command", Kind::Text, "For sh, such as: wc -l $item")], RUN, &[WAIT, FORMAT]],
+        effect: Effect::Runs,
+        handler: start,
+    },
+    Tool {
+        name: "run_agent_across_list",
+        description: "Run an AI coding agent for each item of a list, in parallel. Each costs money and knows only its \
+            prompt: pilot with max_items, and cap with max_cost_usd. Replies as run_shell_across_list does, with \
+            answers and spending. With check and retries, an agent is shown its failed check and carries on. An auth \
+            failure stops the run and a rate limit pauses it. With no timeout, an agent silent for 5 minutes is stopped.",
+        params: &[
+            &[
+                LIST_ID,
+                required("agent", Kind::Text, ""),
+                required("prompt", Kind::Text, "{{item}} is the item; also {{item.name|stem|ext|dir|index}}"),
+            ],
+            AGENT,
+            RUN,
+            &[WAIT, FORMAT],
+        ],
+        effect: Effect::Runs,
+        handler: start,
+    },
+    Tool {
+        name: "get_run",
+        description: "Show a run, after waiting for its end if wait_seconds is given. With status, match, offset or \
+            limit, lists those items with their output. Any unique start of the run's id will do.",
+        params: &[&[RUN_ID, WAIT], FILTER, &[FORMAT]],
+        effect: Effect::Reads,
+        handler: get,
+    },
+    Tool {
+        name: "read_output",
+        description: "Read one item's output, also while it runs. Long output comes in pages.",
+        params: &[&[
+            RUN_ID,
+            required("index", FROM_1, "The item's number, from 1"),
+            optional("stream", Kind::Choice(&Stream::NAMES), "Default stdout. events: an agent's raw output"),
+            optional("offset", Kind::Whole(i64::MIN, i64::MAX), "In bytes; negative counts from the end"),
+            FORMAT,
+        ]],
+        effect: Effect::Reads,
+        handler: read,
+    },
+    Tool {
+        name: "list_runs",
+        description: "Show this folder's runs, newest first, also those from before a restart. Finds a lost run id.",
+        params: &[&[optional("all", Kind::Switch, "Every folder's"), FORMAT]],
+        effect: Effect::Reads,
+        handler: list,
+    },
+    Tool {
+        name: "cancel_run",
+        description: "Stop a run and all its processes. Finished items are kept, and resume_run runs the rest.",
+        params: &[&[RUN_ID]],
+        effect: Effect::Removes,
+        handler: cancel,
+    },
+    Tool {
+        name: "resume_run",
+        description: "Run a stopped run's pending and interrupted items; finished ones are never repeated. Options \
+            given replace the earlier ones. Caps count the whole run's spending.",
+        params: &[&[RUN_ID], RESUME, &[WAIT, FORMAT]],
+        effect: Effect::Runs,
+        handler: resume,
+    },
+];
+
+fn start(call: &Call) -> Result<Reply> {
+    let kept = lock(&call.shelf).get(call.arguments.text("list_id"))?;
+    match call.engine.start(&call.settings, kept.list, &kept.made_in, call.arguments.parse()?)? {
+        Started::DryRun(preview) if call.wants_json() => Ok(Reply::Json(view::preview_json(&preview))),
+        Started::DryRun(preview) => Ok(Reply::Text(view::preview_text(&preview, call.settings.max_reply_bytes))),
+        Started::Run(run) => {
+            call.attend(&run)?;
+            show(call, &run, &Filter::default())
+        }
+    }
+}
+
+fn resume(call: &Call) -> Result<Reply> {
+    let run = call.run()?;
+    call.engine.resume(&call.settings, &run, call.arguments.parse()?)?;
+    call.attend(&run)?;
+    show(call, &run, &Filter::default())
+}
+
+fn get(call: &Call) -> Result<Reply> {
+    let run = call.run()?;
+    call.wait(&run, call.patience(Duration::ZERO));
+    show(call, &run, &call.arguments.parse()?)
+}
+
+fn show(call: &Call, run: &Run, filter: &Filter) -> Result<Reply> {
+    let view = call.view(run);
+    Ok(if call.wants_json() {
+        Reply::Json(serde_json::to_value(view.json(&view.select(filter, JSON_PAGE)?))?)
+    } else if filter.is_empty() {
+        Reply::Text(view.summary())
+    } else {
+        Reply::Text(view.page(filter)?)
+    })
+}
+
+fn read(call: &Call) -> Result<Reply> {
+    #[derive(serde::Deserialize)]
+    struct Asked {
+        index: usize,
+        stream: Option<Stream>,
+        offset: Option<i64>,
+    }
+    let (run, Asked { index, stream, offset }) = (call.run()?, call.arguments.parse()?);
+    let slice = call.view(&run).slice(index, stream.unwrap_or(Stream::Stdout), offset.unwrap_or(0))?;
+    Ok(if call.wants_json() { Reply::Json(slice.json()) } else { Reply::Text(slice.text()) })
+}
+
+#[allow(clippy::unnecessary_wraps, reason = "every handler has this type")]
+fn list(call: &Call) -> Result<Reply> {
+    let all = call.arguments.is_on("all");
+    let runs = call.engine.list(&call.settings, all);
+    Ok(if call.wants_json() {
+        Reply::Json(json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }))
+    } else {
+        Reply::Text(view::runs_text(runs, call.settings.max_reply_bytes, (!all).then_some("all=true")))
+    })
+}
+
+fn cancel(call: &Call) -> Result<Reply> {
+    let run = call.run()?;
+    let remark = if run.peek(State::is_active) { "" } else { "Nothing to cancel. " };
+    call.engine.cancel(&run)?;
+    call.wait(&run, Duration::from_secs(15));
+    Ok(Reply::Text(format!("{remark}{}", call.view(&run).verdict().trim_end())))
+}

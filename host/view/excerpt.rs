@@ -1,0 +1,128 @@
+//! Bounded looks at one item's output.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use super::View;
+use super::text::{labelled, printable};
+use crate::run::{Status, Stream};
+
+/// The most that even an unlimited reply holds of one stream, so that memory stays flat.
+pub const LONGEST: usize = 1 << 20;
+
+#[derive(Debug, Default, Clone, PartialEq, Eq, Hash)]
+pub struct Excerpt {
+    pub text: String,
+    /// How many bytes were left out.
+    pub cut: u64,
+}
+
+impl Excerpt {
+    /// The start and the end, where a program says what it does and how that went. `read` takes offset and length.
+    fn of(size: u64, most: usize, read: impl Fn(u64, usize) -> Vec<u8>) -> Self {
+        if size <= most as u64 {
+            let text = printable(&read(0, size as usize));
+            // An invalid byte takes three to show.
+            if text.len() <= most {
+                return Self { text: text.trim_end().trim_start_matches('\n').to_owned(), cut: 0 };
+            }
+        }
+        let (head_most, tail_most) = (most - most / 3, most / 3);
+        let mut head = read(0, head_most.min(size as usize / 2));
+        let tail_length = tail_most.min(size as usize / 2);
+        let mut tail = read(size - tail_length as u64, tail_length);
+        while printable(&head).len() > head_most {
+            head.truncate(head.len() * 3 / 4);
+        }
+        while printable(&tail).len() > tail_most {
+            tail.drain(..tail.len().div_ceil(4));
+        }
+        // Whole lines where that costs little, and whole characters always.
+        let head_end = memchr::memrchr(b'\n', &head).filter(|at| *at > head.len() / 2);
+        head.truncate(head_end.unwrap_or_else(|| super::output::whole_characters(&head)));
+        let tail_start = memchr::memchr(b'\n', &tail).filter(|at| *at < tail.len() / 2).map(|at| at + 1);
+        tail.drain(..tail_start.unwrap_or_else(|| tail.iter().take(3).take_while(|byte| **byte >> 6 == 2).count()));
+        let cut = size - (head.len() + tail.len()) as u64;
+        Self { text: format!("{}\n[{cut} bytes cut]\n{}", printable(&head), printable(&tail).trim_end()), cut }
+    }
+}
+
+impl View<'_> {
+    /// For stdout, an agent's answer stands in for all that it said on the way.
+    pub fn excerpt(&self, index: usize, stream: Stream, most: usize) -> Excerpt {
+        let item = self.state.item(index);
+        if let (Stream::Stdout, Some(answer)) = (stream, item.answer()) {
+            let slice = |offset: u64, length: usize| answer.as_bytes()[offset as usize..][..length].to_vec();
+            return Excerpt::of(answer.len() as u64, most, slice);
+        }
+        if !self.may_have(index, stream) {
+            return Excerpt::default();
+        }
+        let Ok(file) = File::open(self.run.outputs.path(index, stream)) else { return Excerpt::default() };
+        Excerpt::of(file.metadata().map_or(0, |metadata| metadata.len()), most, |offset, length| {
+            let mut bytes = vec![0; length];
+            let length = file.read_at(&mut bytes, offset).unwrap_or(0);
+            bytes.truncate(length);
+            bytes
+        })
+    }
+
+    /// What stands for an item's output: its stdout, or a command's stderr if that is all it printed.
+    pub fn output(&self, index: usize, most: usize) -> (Stream, Excerpt) {
+        let stdout = self.excerpt(index, Stream::Stdout, most);
+        if stdout.text.is_empty() && self.shows_stderr(index) {
+            let stderr = self.excerpt(index, Stream::Stderr, most);
+            if !stderr.text.is_empty() {
+                return (Stream::Stderr, stderr);
+            }
+        }
+        (Stream::Stdout, stdout)
+    }
+
+    /// An item's status with its output, each stream at most `most` bytes, as indented lines.
+    pub fn details(&self, index: usize, label: &str, most: usize) -> String {
+        let item = self.state.item(index);
+        let mut status = item.error.as_ref().map_or(item.status.name().replace('_', " "), |error| error.cause.clone());
+        if item.status == Status::Pending && item.error.is_some() {
+            status = format!("pending, last {status}");
+        }
+        if item.attempts > 1 {
+            status += &format!(" (attempt {})", item.attempts);
+        }
+        let stream = |stream: Stream| {
+            let excerpt = self.excerpt(index, stream, most);
+            let rest = format!("\n[all of it: {}]", self.voice.read(self.id(), index, stream, 0));
+            if excerpt.cut > 0 { excerpt.text + &rest } else { excerpt.text }
+        };
+        let stdout = stream(Stream::Stdout);
+        let stderr = if self.shows_stderr(index) { stream(Stream::Stderr) } else { String::new() };
+        let check = if item.status.is_failure() && self.run.spec.check.is_some() { stream(Stream::Check) } else { String::new() };
+        let mut parts = vec![("stdout", stdout), ("stderr", stderr), ("check", check), ("denied", item.denied().join("\n"))];
+        parts.retain(|(_, text)| !text.is_empty());
+        let line = item.error.as_ref().map_or("", |error| &error.line);
+        let is_shown = parts.iter().any(|(_, text)| text.split_whitespace().collect::<Vec<_>>().join(" ").contains(line));
+        let first = match parts.first() {
+            _ if !is_shown => line.to_owned(),
+            Some(("stdout", _)) => parts.remove(0).1,
+            _ => String::new(),
+        };
+        let rest = parts.iter().map(|(name, text)| labelled(name, text)).collect::<String>();
+        labelled(&format!("{label}{status}"), &first) + &rest
+    }
+
+    /// Saves opening files that the journal says are empty.
+    pub fn may_have(&self, index: usize, stream: Stream) -> bool {
+        let item = self.state.item(index);
+        match stream {
+            _ if item.attempts == 0 => false,
+            Stream::Stdout if item.duration_ms.is_some() => item.stdout_bytes > 0,
+            Stream::Stderr if item.duration_ms.is_some() => item.stderr_bytes > 0,
+            _ => true,
+        }
+    }
+
+    /// Agent CLIs are noisy there even when all is well.
+    fn shows_stderr(&self, index: usize) -> bool {
+        self.run.spec.agent().is_none() || self.state.item(index).status != Status::Ok
+    }
+}

@@ -1,0 +1,158 @@
+//! Many items in few lines: failures by cause, and each distinct output once.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use super::View;
+use super::text::{capital, labelled, plural, ranges};
+use crate::run::{Status, Stream};
+
+/// How many items' files one summary reads, so that its cost does not grow with the run.
+const MOST_READ: usize = 2000;
+
+impl View<'_> {
+    /// Rare causes come first and are shown whole, so a flood of one kind hides no other.
+    pub fn failures(&self, mut room: usize) -> String {
+        if self.state.counts.failures() == 0 {
+            return String::new();
+        }
+        let failed = self.state.items().filter(|(_, item)| item.status.is_failure());
+        let mut causes = group(failed.filter_map(|(index, item)| Some((item.error.as_ref()?.cause.as_str(), index))));
+        causes.sort_by_key(|(_, indexes)| indexes.len());
+        let (mut text, mut hidden) = (String::new(), Vec::new());
+        for (position, (cause, indexes)) in causes.iter().enumerate() {
+            let line_of = |index: &usize| Some((self.state.item(*index).error.as_ref()?.line.as_str(), *index));
+            let share = (room / (causes.len() - position)).max(room.min(500));
+            let (lines, left_out) = self.lines(&group(indexes.iter().filter_map(line_of)), share, 20);
+            if !lines.is_empty() {
+                let count = if indexes.len() > 20 { format!(" ({})", plural(indexes.len(), "item")) } else { String::new() };
+                let block = format!("{}{count}:\n{lines}", capital(cause));
+                room = room.saturating_sub(block.len());
+                text += &block;
+            }
+            hidden.extend(left_out);
+        }
+        for status in [Status::Failed, Status::TimedOut] {
+            let count = hidden.iter().filter(|index| self.state.item(**index).status == status).count();
+            if count > 0 {
+                let (status, call) = (status.name().replace('_', " "), self.voice.with_status(self.id(), status, 0));
+                text += &format!("{count} more {status}, not named here: {call}\n");
+            }
+        }
+        text
+    }
+
+    pub fn denials(&self, room: usize) -> String {
+        if self.run.spec.agent().is_none() {
+            return String::new();
+        }
+        let denied = self.state.items().filter(|(_, item)| !item.denied().is_empty());
+        let groups = group(denied.map(|(index, item)| (super::text::clip(&item.denied().join("; "), 300), index)));
+        match self.lines(&groups, room, 8) {
+            _ if groups.is_empty() => String::new(),
+            (lines, hidden) if hidden.is_empty() => format!("Actions denied:\n{lines}"),
+            (lines, hidden) => format!("Actions denied:\n{lines}  and for {} more\n", hidden.len()),
+        }
+    }
+
+    /// What the ok items printed.
+    pub fn outputs(&self, room: usize) -> String {
+        let (state, is_agent) = (&self.state, self.run.spec.agent().is_some());
+        let ok = || state.items().filter(|(_, item)| item.status == Status::Ok);
+        let count = state.counts.of(Status::Ok);
+        let (printed, warned) = (state.printed, state.printed_both);
+        let most = (room / printed.max(1)).clamp(if is_agent { 600 } else { 240 }, 4000).min(room / 2);
+
+        // In list order, until the distinct outputs fill the room.
+        let (mut groups, mut known, mut used, mut reached) = (Vec::<(String, Vec<usize>)>::new(), HashMap::new(), 0, count);
+        let (mut first_cut, mut read) = (None, 0);
+        for (position, (index, _)) in ok().enumerate().filter(|(_, (_, item))| item.has_output()).take(printed) {
+            let (stream, excerpt) = self.output(index, most);
+            let text = if stream == Stream::Stderr { format!("(stderr) {}", excerpt.text) } else { excerpt.text };
+            let same: Option<usize> = known.get(&text).copied().filter(|_| excerpt.cut == 0);
+            used += match same.map(|group| groups[group].1.len()) {
+                None => labelled(&self.label(&[index], 1), &text).len(),
+                Some(..8) => self.label(&[index], 1).len() + 2,
+                Some(8..40) => 8,
+                Some(_) => 0,
+            };
+            if used > room || read == MOST_READ {
+                reached = position;
+                break;
+            }
+            read += 1;
+            first_cut = first_cut.or((excerpt.cut > 0).then_some((index, stream)));
+            let group = same.unwrap_or_else(|| {
+                known.insert(text.clone(), groups.len());
+                groups.push((text, Vec::new()));
+                groups.len() - 1
+            });
+            groups[group].1.push(index);
+        }
+
+        let mut text = String::new();
+        if !groups.is_empty() && (is_agent || self.run.spec.output_dir.exists()) {
+            text += if is_agent { "Answers:\n" } else { "Output:\n" };
+            text.extend(groups.iter().map(|(output, indexes)| labelled(&self.label(indexes, 8), output)));
+        }
+        if let Some((index, stream)) = first_cut {
+            text += &format!("For all of one: {}\n", self.voice.read(self.id(), index, stream, 0));
+        }
+        if read < printed {
+            let call = self.voice.with_status(self.id(), Status::Ok, reached);
+            text += &format!("{} more with output, not shown: {call}\n", printed - read);
+        }
+        if warned > 0 && !is_agent {
+            text += &format!("{warned} of the ok items also wrote to stderr.\n");
+        }
+        match count - printed {
+            0 => text,
+            quiet if quiet == state.counts.total() => text + "None printed anything.\n",
+            quiet if count + state.counts.failures() == state.counts.total() => {
+                text + &format!("The other {quiet} printed nothing.\n")
+            }
+            quiet => text + &format!("{quiet} ok printed nothing.\n"),
+        }
+    }
+
+    /// A line for each group while there is room, and the items that went unnamed.
+    fn lines(&self, groups: &[(impl AsRef<str>, Vec<usize>)], room: usize, named: usize) -> (String, Vec<usize>) {
+        let (mut text, mut hidden, mut full) = (String::new(), Vec::new(), false);
+        for (line, indexes) in groups {
+            let mut shown = if full { 0 } else { indexes.len().min(named) };
+            while shown > 0 {
+                let more = if shown < indexes.len() { format!(" and {} more", indexes.len() - shown) } else { String::new() };
+                let entry = labelled(&(self.label(&indexes[..shown], named) + &more), line.as_ref());
+                if text.len() + entry.len() <= room {
+                    text += &entry;
+                    break;
+                }
+                shown /= 2;
+            }
+            full |= shown == 0;
+            hidden.extend(&indexes[shown..]);
+        }
+        (text, hidden)
+    }
+
+    /// Up to `named` items by index and name; more by index alone.
+    fn label(&self, indexes: &[usize], named: usize) -> String {
+        if indexes.len() > named {
+            return format!("{} items ({})", indexes.len(), ranges(indexes, 200));
+        }
+        indexes.iter().map(|index| format!("{index} {}", self.name(*index))).collect::<Vec<_>>().join(", ")
+    }
+}
+
+/// In order of first appearance.
+fn group<K: Eq + Hash + Clone>(entries: impl Iterator<Item = (K, usize)>) -> Vec<(K, Vec<usize>)> {
+    let (mut groups, mut positions) = (Vec::new(), HashMap::new());
+    for (key, index) in entries {
+        let position = *positions.entry(key.clone()).or_insert_with(|| {
+            groups.push((key, Vec::new()));
+            groups.len() - 1
+        });
+        groups[position].1.push(index);
+    }
+    groups
+}

@@ -1,0 +1,97 @@
+//! Runs for programs. These fields are a promise: one may be added, never changed or removed.
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Map, Value, json};
+
+use super::View;
+use super::page::Page;
+use super::text::timestamp;
+use crate::run::{Phase, Spec, State, Status, Stream, Usage};
+
+pub const JSON_PAGE: usize = 100;
+const EXCERPT: usize = 2000;
+
+/// A run without its items.
+pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
+    let (name, halt) = match &state.phase {
+        Phase::Running => ("running", None),
+        Phase::Finished => ("finished", None),
+        Phase::Stopped(halt) => ("stopped", Some(halt)),
+    };
+    let counts = Status::ALL.map(|status| (status.name(), state.counts.of(status)));
+    let counts = [("total", spec.total)].into_iter().chain(counts).map(|(name, count)| (name.to_owned(), count.into()));
+    let deleted = (!spec.output_dir.exists()).then_some("The output files have been deleted since.");
+    json!({
+        "run_id": spec.id,
+        "output_dir": spec.output_dir,
+        "next_offset": null,
+        "state": name,
+        "retry_at": state.retry_at(now).map(timestamp),
+        "stop_reason": halt.map(|halt| halt.reason.name()),
+        "message": halt.and_then(|halt| halt.message.as_ref()),
+        "notes": state.notes.iter().map(String::as_str).chain(deleted).collect::<Vec<_>>(),
+        "counts": counts.collect::<Map<_, _>>(),
+        "usage": usage_json(state.usage()),
+    })
+}
+
+impl View<'_> {
+    /// Serialises item by item, so a page of any size takes little memory.
+    pub fn json<'a>(&'a self, page: &'a Page) -> impl Serialize + 'a {
+        Document(self, page)
+    }
+
+    pub fn item_json(&self, index: usize) -> Value {
+        let item = self.state.item(index);
+        let path = |stream| (item.attempts > 0).then(|| self.run.outputs.path(index, stream));
+        json!({
+            "index": index,
+            "item": String::from_utf8_lossy(self.run.list.item(index)),
+            "status": item.status,
+            "exit_code": item.exit_code,
+            "signal": item.signal,
+            "attempts": item.attempts,
+            "duration_ms": item.duration_ms.filter(|_| item.attempts > 0),
+            "error": item.error.as_ref().map(ToString::to_string),
+            "output": self.output(index, EXCERPT).1.text,
+            "stdout_path": path(Stream::Stdout),
+            "stderr_path": path(Stream::Stderr),
+            "usage": usage_json(self.state.usage_of(index)),
+            "answer": item.report.as_ref().and_then(|report| report.value.as_ref()),
+            "denied": item.denied(),
+            "ref": null,
+            "merge": null,
+        })
+    }
+}
+
+struct Document<'a>(&'a View<'a>, &'a Page);
+struct Items<'a>(&'a View<'a>, &'a Page);
+
+impl Serialize for Document<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let Self(view, page) = *self;
+        let mut head = run_json(&view.run.spec, &view.state, view.now);
+        head["next_offset"] = page.offset_after(page.items.len()).into();
+        let mut map = out.serialize_map(None)?;
+        head.as_object().into_iter().flatten().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
+        map.serialize_entry("items", &Items(view, page))?;
+        map.end()
+    }
+}
+
+impl Serialize for Items<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(self.1.items.iter().map(|(index, _)| self.0.item_json(*index)))
+    }
+}
+
+fn usage_json(usage: Option<Usage>) -> Value {
+    json!({
+        "input_tokens": usage.map(|usage| usage.input_tokens),
+        "output_tokens": usage.map(|usage| usage.output_tokens),
+        "cached_tokens": usage.map(|usage| usage.cached_tokens),
+        // Without the noise that summing fractions leaves.
+        "cost_usd": usage.and_then(|usage| usage.cost_usd).map(|cost| (cost * 1e9).round() / 1e9),
+    })
+}

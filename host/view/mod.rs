@@ -1,0 +1,56 @@
+//! Runs and lists as text and JSON. Every reply's budget is kept here.
+
+mod excerpt;
+mod groups;
+mod json;
+pub mod lists;
+mod live;
+mod output;
+mod page;
+mod runs;
+mod search;
+mod summary;
+pub mod text;
+mod verdict;
+mod voice;
+
+use std::sync::Arc;
+
+pub use json::{JSON_PAGE, run_json};
+pub use output::Slice;
+pub use page::Filter;
+pub use runs::{preview_json, preview_text, runs_text};
+pub use verdict::progress;
+pub use voice::Voice;
+
+use crate::run::{Run, State, now_ms};
+
+/// A run at one moment, for one reader.
+pub struct View<'a> {
+    pub run: &'a Run,
+    pub state: Arc<State>,
+    /// The most bytes of text; `None` is no limit.
+    pub budget: Option<usize>,
+    pub voice: Voice,
+    pub now: u64,
+}
+
+impl<'a> View<'a> {
+    pub fn new(run: &'a Run, budget: Option<usize>, voice: Voice) -> Self {
+        Self { run, state: run.state(), budget, voice, now: now_ms() }
+    }
+
+    /// How many bytes are left after `used`, keeping some for the lines that say what was cut.
+    fn room(&self, used: usize) -> usize {
+        self.budget.map_or(usize::MAX, |budget| budget.saturating_sub(used + 320))
+    }
+
+    /// An item on one line, cut if it is long and there is a budget.
+    fn name(&self, index: usize) -> String {
+        text::line(self.run.list.item(index), self.budget.map_or(usize::MAX, |_| 200))
+    }
+
+    fn id(&self) -> &str {
+        self.run.spec.short_id()
+    }
+}

@@ -1,0 +1,58 @@
+//! The reply to a run: the verdict, the failures, then the output.
+
+use std::collections::HashMap;
+
+use super::View;
+use super::excerpt::LONGEST;
+use super::text::fit;
+use crate::run::{Status, Stream};
+
+/// Up to this size, a run gets the line for each item that scripts written for the TypeScript server parse.
+const SMALL_RUN: usize = 25;
+
+impl View<'_> {
+    pub fn summary(&self) -> String {
+        let mut text = self.trouble();
+        let listing = (self.run.spec.total <= SMALL_RUN || self.budget.is_none()).then(|| self.listing(text.len()));
+        if let Some(listing) = listing.flatten() {
+            text += &listing;
+        } else {
+            text += &self.denials(self.room(text.len()) / 4);
+            text += &self.outputs(self.room(text.len()));
+        }
+        fit(text, self.budget)
+    }
+
+    /// The verdict and the failures.
+    pub fn trouble(&self) -> String {
+        let text = self.verdict();
+        let room = self.room(text.len());
+        let wants_the_rest = self.state.printed > 0 || self.run.spec.total <= SMALL_RUN;
+        text + &self.failures(if wants_the_rest { room / 3 * 2 } else { room })
+    }
+
+    /// Every item with its files, and as much of its output as fits. `None` if not even the lines do.
+    fn listing(&self, used: usize) -> Option<String> {
+        let room = self.budget.map_or(usize::MAX, |budget| budget.saturating_sub(used));
+        let first = if self.budget.is_some() { 4000 } else { LONGEST };
+        let sizes = std::iter::successors(Some(first), |most| (*most > 60).then_some(most * 2 / 3));
+        sizes.map(|most| self.item_lines(most)).find(|text| text.len() <= room)
+    }
+
+    fn item_lines(&self, most: usize) -> String {
+        let (mut text, mut seen) = (String::new(), HashMap::new());
+        for (index, item) in self.state.items() {
+            if item.attempts == 0 {
+                text += &format!("- {}: {}\n", self.name(index), item.status.name());
+                continue;
+            }
+            let [stdout, stderr] = [Stream::Stdout, Stream::Stderr].map(|stream| self.run.outputs.path(index, stream));
+            text += &format!("- {}: stdout at \"{}\", stderr at \"{}\"\n", self.name(index), stdout.display(), stderr.display());
+            let details = self.details(index, "", most);
+            let first = if details.len() > 80 { *seen.entry(details.clone()).or_insert(index) } else { index };
+            let status = if item.status == Status::TimedOut { "timed out" } else { item.status.name() };
+            text += &if first == index { details } else { format!("  {status}, the same as item {first}\n") };
+        }
+        text
+    }
+}

@@ -1,0 +1,101 @@
+//! The top of every reply about a run: how it stands, what it cost, and what to do next.
+
+use std::time::Duration;
+
+use super::View;
+use super::text::{capital, dollars, plural, timestamp};
+use crate::run::{Counts, Phase, State, Status, StopReason, Usage, seconds};
+
+impl View<'_> {
+    pub fn verdict(&self) -> String {
+        let (spec, state) = (&self.run.spec, &self.state);
+        let what = plural(spec.total, if spec.agent().is_some() { "agent" } else { "command" });
+        let (time, counts) = (seconds(state.elapsed(self.now)), counts(&state.counts));
+        let mut text = match &state.phase {
+            Phase::Finished => format!("Completed {what} in {time}: {counts}."),
+            Phase::Running => format!("Still running {what} after {time}: {counts}."),
+            Phase::Stopped(halt) => format!("Stopped ({}) after {time}, of {what}: {counts}.", halt.reason.name()),
+        };
+        text += &format!(" Run {}, output in {}/\n", self.id(), spec.output_dir.display());
+        let message = if let Phase::Stopped(halt) = &state.phase { halt.message.as_deref().map(capital) } else { None };
+        let deleted = (!spec.output_dir.exists()).then(|| "The output files have been deleted since.".to_owned());
+        let lines = [message, pause(state, self.now), self.spending(), self.estimate(), self.retried(), deleted];
+        for line in lines.iter().flatten().chain(&state.notes).chain(&self.next_step()) {
+            text += &format!("{line}\n");
+        }
+        text
+    }
+
+    fn spending(&self) -> Option<String> {
+        let used = used(&self.state.usage()?);
+        Some(match self.state.unmetered {
+            0 => format!("Used {used}."),
+            silent => format!("Used {used}; {} reported no usage.", plural(silent, "attempt")),
+        })
+    }
+
+    /// After a pilot or at a cap: what the rest would take at the same rate.
+    fn estimate(&self) -> Option<String> {
+        let (state, Phase::Stopped(halt)) = (&self.state, &self.state.phase) else { return None };
+        let (ended, left) = (state.counts.ended(), state.counts.total() - state.counts.ended());
+        if ended == 0 || !matches!(halt.reason, StopReason::MaxItems | StopReason::Budget) {
+            return None;
+        }
+        let sample = || state.items().filter(|(_, item)| !item.status.is_waiting());
+        let mean_ms = sample().filter_map(|(_, item)| item.duration_ms).map(u64::from).sum::<u64>() / ended as u64;
+        let waves = left.div_ceil(state.slots.max(1)) as u64;
+        let mut parts = vec![seconds(Duration::from_millis(mean_ms * waves))];
+        let metered: Vec<_> = sample().filter_map(|(index, _)| state.usage_of(index)).collect();
+        if let Some(usage) = metered.iter().copied().map(Some).fold(None, Usage::sum) {
+            let scale = left as f64 / metered.len() as f64;
+            parts.push(format!("{:.0} tokens", usage.tokens() as f64 * scale));
+            parts.extend(usage.cost_usd.map(|cost| dollars(cost * scale)));
+        }
+        Some(format!("Estimate for the other {left}: about {}.", parts.join(", ")))
+    }
+
+    fn retried(&self) -> Option<String> {
+        let count = self.state.retried;
+        (count > 0).then(|| format!("{} took more than one attempt.", plural(count, "item")))
+    }
+
+    fn next_step(&self) -> Option<String> {
+        match &self.state.phase {
+            Phase::Running => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
+            Phase::Stopped(halt) => {
+                let how = if halt.reason == StopReason::Budget { ", with a higher cap" } else { "" };
+                Some(format!("To run the rest{how}: {}", self.voice.resume(self.id())))
+            }
+            Phase::Finished => None,
+        }
+    }
+}
+
+/// `292 ok, 8 failed`.
+pub fn counts(counts: &Counts) -> String {
+    let others = [Status::Failed, Status::TimedOut, Status::Interrupted, Status::Running, Status::Pending];
+    let shown = [Status::Ok].into_iter().chain(others.into_iter().filter(|status| counts.of(*status) > 0));
+    shown.map(|status| format!("{} {}", counts.of(status), status.name().replace('_', " "))).collect::<Vec<_>>().join(", ")
+}
+
+/// One line for a progress bar or notification.
+pub fn progress(state: &State, now: u64) -> String {
+    let spent = state.usage().map(|usage| usage.cost_usd.map_or(format!("{} tokens", usage.tokens()), dollars));
+    let paused = state.retry_at(now).map(|until| format!("rate limit, paused for {}", from_now(until, now)));
+    [Some(counts(&state.counts)), spent, paused].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn pause(state: &State, now: u64) -> Option<String> {
+    let until = state.retry_at(now)?;
+    Some(format!("A rate limit holds back new starts for {}, until {}.", from_now(until, now), timestamp(until)))
+}
+
+fn from_now(until: u64, now: u64) -> String {
+    seconds(Duration::from_secs((until - now).div_ceil(1000)))
+}
+
+fn used(usage: &Usage) -> String {
+    let cached = if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
+    let cost = usage.cost_usd.map(|cost| format!(", {}", dollars(cost))).unwrap_or_default();
+    format!("{} input tokens{cached}, {} output{cost}", usage.input_tokens, usage.output_tokens)
+}
