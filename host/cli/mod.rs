@@ -1,5 +1,6 @@
 //! The command line: the same engine for a person. With no subcommand, it is the MCP server.
 
+mod adapter;
 mod doctor;
 mod flags;
 mod follow;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
 
 use crate::config::Environment;
 use crate::run::Engine;
@@ -33,6 +34,7 @@ const SUBCOMMANDS: &[(fn() -> Command, Handler)] = &[
     (start::resume_command, start::resume),
     (inspect::cancel_command, inspect::cancel),
     (doctor::command, doctor::doctor),
+    (adapter_command, adapter),
     (completions_command, completions),
 ];
 
@@ -89,6 +91,15 @@ fn complain(text: &str) {
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
     error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>()).any(|it| it.kind() == ErrorKind::BrokenPipe)
+}
+
+fn adapter_command() -> Command {
+    adapter::Command::augment_subcommands(Command::new("adapter").subcommand_required(true))
+        .about("Check an adapter, or start a new one")
+}
+
+fn adapter(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    adapter::run(adapter::Command::from_arg_matches(matches)?, &engine.adapters)
 }
 
 fn completions_command() -> Command {

@@ -5,5 +5,5 @@ mod file;
 mod settings;
 
 pub use environment::Environment;
-pub use file::{Access, Launcher, Prices, Worktree};
+pub use file::{Access, Launcher};
 pub use settings::{Agent, Args, MAX_CONCURRENCY, Settings, Wait};

@@ -5,11 +5,15 @@ mod file;
 mod header;
 mod json;
 mod list;
+mod printed;
 mod records;
+mod shelf;
 mod table;
 #[cfg(test)]
 mod tests;
 mod text;
 
-pub use file::{Parsed, parse, read_file};
-pub use list::{List, MAX_ITEM_BYTES, MAX_ITEMS, MAX_LIST_BYTES, Row};
+pub use file::{parse, read_file};
+pub use list::{List, MAX_ITEMS, MAX_LIST_BYTES, Row};
+pub use printed::printed_items;
+pub use shelf::Shelf;

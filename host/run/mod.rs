@@ -33,5 +33,5 @@ pub use entry::{Status, StopReason, Usage};
 pub use handle::Run;
 pub use outputs::Stream;
 pub use preview::Preview;
-pub use spec::{Spec, Work};
+pub use spec::Spec;
 pub use state::{Counts, Item, Phase, State};

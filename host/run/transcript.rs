@@ -116,6 +116,9 @@ impl<'a> Transcript<'a> {
         };
         if !events.is_empty() && !self.given_up && matches!(stream, adapters::Stream::Stdout) {
             self.waiting_out = None;
+            // A CLI may carry on after what looked like its answer. A line that merely passes through is no sign of that.
+            let says_more = |event: &Event| matches!(event, Event::Text(text) if text.trim_end() != line.trim_end());
+            self.done = self.done.filter(|at| at.elapsed() > EXIT_GRACE || !events.iter().any(says_more));
         }
         for event in events {
             self.event(attempt, event);

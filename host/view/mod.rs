@@ -17,7 +17,6 @@ mod voice;
 use std::sync::Arc;
 
 pub use json::{JSON_PAGE, run_json};
-pub use output::Slice;
 pub use page::Filter;
 pub use runs::{preview_json, preview_text, runs_text};
 pub use verdict::progress;

@@ -1,0 +1,5 @@
+//! End-to-end tests: the real binary, over stdio and from a terminal, with real processes.
+
+mod support;
+
+mod protocol;
