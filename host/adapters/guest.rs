@@ -161,7 +161,10 @@ impl OutputStream for Printer {
         match self {
             Self::Stdout if bytes.is_empty() => {}
             Self::Stdout => {
-                return Err(StreamError::Trap(Breach::trap("printed to stdout", "an adapter may print only to stderr")));
+                return Err(StreamError::Trap(Breach::trap(
+                    "printed to stdout",
+                    "an adapter may print only to stderr",
+                )));
             }
             Self::Stderr(kept) => {
                 let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);

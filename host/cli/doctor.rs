@@ -71,7 +71,8 @@ fn agent(engine: &Engine, settings: &Settings, name: &str) -> Result<String> {
 fn clients(engine: &Engine) -> Result<String> {
     let program = std::env::current_exe()?.to_string_lossy().into_owned();
     let named = engine.env.config_file.as_ref().filter(|_| engine.env.config_named);
-    let args: Vec<String> = named.into_iter().flat_map(|file| ["--config".into(), file.display().to_string()]).collect();
+    let args: Vec<String> =
+        named.into_iter().flat_map(|file| ["--config".into(), file.display().to_string()]).collect();
     let argv = [std::slice::from_ref(&program), &args].concat();
     let words = argv.iter().map(|word| quote(word.as_bytes())).collect::<Vec<_>>();
     let all = words.join(" ");

@@ -35,7 +35,13 @@ impl Signals {
         std::thread::Builder::new().name("signals".into()).spawn(move || {
             for signal in signals.forever() {
                 let is_second = seen.swap(true, Ordering::Relaxed);
-                let grace = if is_second { Duration::ZERO } else if signal == SIGINT { GRACE } else { SHORT_GRACE };
+                let grace = if is_second {
+                    Duration::ZERO
+                } else if signal == SIGINT {
+                    GRACE
+                } else {
+                    SHORT_GRACE
+                };
                 engine.interrupt(grace);
                 // The main thread may be stuck writing to a reader that has stalled.
                 let _ = std::thread::Builder::new().spawn(move || {

@@ -27,7 +27,9 @@ pub fn runs(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let (all, settings) = (matches.get_flag("all"), engine.settings());
     let runs = engine.list(&settings, all);
     if matches.get_flag("json") {
-        say_json(&json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }))?;
+        say_json(
+            &json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }),
+        )?;
     } else {
         say(&view::runs_text(runs, None, (!all).then_some("--all")))?;
     }
@@ -50,7 +52,10 @@ pub fn show(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let (filter, whole) = (arguments.parse::<Filter>()?, View::new(&run, None, Voice::Terminal));
     if let Some(index) = arguments.get("index").as_u64() {
         let stream = serde_json::from_value::<Option<Stream>>(arguments.get("stream").clone())?;
-        std::io::copy(&mut whole.open(index as usize, stream.unwrap_or(Stream::Stdout))?, &mut std::io::stdout().lock())?;
+        std::io::copy(
+            &mut whole.open(index as usize, stream.unwrap_or(Stream::Stdout))?,
+            &mut std::io::stdout().lock(),
+        )?;
     } else if matches.get_flag("json") {
         say_json(&whole.json(&whole.select(&filter, usize::MAX)?))?;
     } else if filter.is_empty() {
@@ -73,6 +78,10 @@ pub fn cancel(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
         ensure!(Instant::now() < deadline, "the run's owner has not answered. Is it suspended? The request stands.");
     }
     let view = View::new(&run, None, Voice::Terminal);
-    if matches.get_flag("json") { say_json(&view::run_json(&run.spec, &view.state, view.now))? } else { say(&view.verdict())? }
+    if matches.get_flag("json") {
+        say_json(&view::run_json(&run.spec, &view.state, view.now))?
+    } else {
+        say(&view.verdict())?
+    }
     Ok(ExitCode::SUCCESS)
 }

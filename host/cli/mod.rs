@@ -90,7 +90,10 @@ fn complain(text: &str) {
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error.chain().filter_map(|cause| cause.downcast_ref::<std::io::Error>()).any(|it| it.kind() == ErrorKind::BrokenPipe)
+    error
+        .chain()
+        .filter_map(|cause| cause.downcast_ref::<std::io::Error>())
+        .any(|it| it.kind() == ErrorKind::BrokenPipe)
 }
 
 fn adapter_command() -> Command {

@@ -24,7 +24,12 @@ pub fn run_command() -> Command {
     Command::new("run")
         .about("Run a command, or an agent, on each item")
         .after_help("Example: git ls-files '*.py' | par5-mcp run 'python3 -m py_compile $item'")
-        .arg(Arg::new("template").value_name("COMMAND").required(true).help("A command with $item, or with --agent a prompt with {{item}}"))
+        .arg(
+            Arg::new("template")
+                .value_name("COMMAND")
+                .required(true)
+                .help("A command with $item, or with --agent a prompt with {{item}}"),
+        )
         .arg(items.help("The items. Default: the lines of stdin"))
         .arg(from.conflicts_with("items").help("Take the items from lines, CSV, TSV, JSON or JSON Lines; - is stdin"))
         .arg(Arg::new("column").long("column").value_name("NAME").requires("from").help("The column that is the item"))
@@ -65,7 +70,9 @@ pub fn resume(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let run = engine.find(flags::text(matches, "run"))?;
     let options: ResumeOptions = flags::arguments(RESUME, matches)?.parse()?;
     let again: Vec<usize> = run.peek(|state| {
-        let again = state.items().filter(|(_, item)| item.status.is_waiting() || (options.retry_failed && item.status.is_failure()));
+        let again = state
+            .items()
+            .filter(|(_, item)| item.status.is_waiting() || (options.retry_failed && item.status.is_failure()));
         again.map(|(index, _)| index).collect()
     });
     let signals = Signals::interrupt(engine)?;
@@ -80,17 +87,27 @@ fn items(matches: &ArgMatches) -> Result<List> {
     let column = matches.get_one::<String>("column").map(String::as_str);
     let parsed = match matches.get_one::<PathBuf>("from") {
         None => return List::from_items(printed_items(&stdin()?)),
-        Some(path) if path.as_os_str() == "-" => lists::parse(&stdin()?, None, column).context("cannot make a list from stdin")?,
+        Some(path) if path.as_os_str() == "-" => {
+            lists::parse(&stdin()?, None, column).context("cannot make a list from stdin")?
+        }
         Some(path) => lists::read_file(path, column)?,
     };
     if !parsed.list.columns().is_empty() {
-        complain(&format!("Read {} items as {}.{}", parsed.list.len(), parsed.understood, view::lists::first_few(&parsed.list)));
+        complain(&format!(
+            "Read {} items as {}.{}",
+            parsed.list.len(),
+            parsed.understood,
+            view::lists::first_few(&parsed.list)
+        ));
     }
     Ok(parsed.list)
 }
 
 fn stdin() -> Result<Vec<u8>> {
-    ensure!(!std::io::stdin().is_terminal(), "there are no items. Give them as arguments, with --from FILE, or on stdin.");
+    ensure!(
+        !std::io::stdin().is_terminal(),
+        "there are no items. Give them as arguments, with --from FILE, or on stdin."
+    );
     let mut bytes = Vec::new();
     std::io::stdin().take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
     ensure!(bytes.len() <= MAX_LIST_BYTES, "stdin has more than a list holds (256 MiB). Split it.");

@@ -42,7 +42,10 @@ pub enum Wait {
 pub enum Args {
     Words(Vec<String>),
     /// Text for a shell to split and expand, and the variable that held it.
-    Shell { variable: String, text: String },
+    Shell {
+        variable: String,
+        text: String,
+    },
 }
 
 #[derive(Debug, Clone)]

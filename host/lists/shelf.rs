@@ -23,7 +23,8 @@ pub struct Kept {
 
 impl Shelf {
     pub fn add(&mut self, list: List, made_in: PathBuf) -> Kept {
-        let is_free = |id: &String| id.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-') && self.find(id).is_err();
+        let is_free =
+            |id: &String| id.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-') && self.find(id).is_err();
         let id = std::iter::repeat_with(|| petname::petname(3, "-")).flatten().find(is_free).unwrap_or_default();
         let kept = Kept { id, list: Arc::new(list), made_in };
         self.lists.push(kept.clone());

@@ -85,7 +85,8 @@ impl Call {
                 // The value must rise each time, so a heartbeat adds a growing part of the next item.
                 beats = if count == sent_count { beats + 1.0 } else { 0.0 };
                 (sent_at, sent_count) = (Some(Instant::now()), count);
-                let message = format!("Run {}: {}", run.spec.short_id(), run.peek(|state| view::progress(state, now_ms())));
+                let message =
+                    format!("Run {}: {}", run.spec.short_id(), run.peek(|state| view::progress(state, now_ms())));
                 self.report(count as f64 + beats / (beats + 1.0), Some(run.spec.total as f64), message);
             }
             if ended {

@@ -129,8 +129,15 @@ fn from_shell(call: &Call) -> Result<Reply> {
     let list = List::from_items(printed_items(&output.stdout))?;
     if list.is_empty() {
         let how = failure.as_ref().map(|failure| format!("{failure} and ")).unwrap_or_default();
-        ensure!(failure.is_none() || stderr.is_empty(), "the command {how}printed no items in {}.{stderr}", cwd.display());
-        return Ok(Reply::Text(format!("Warning: the command {how}printed no items in {}, so there is no list.{stderr}", cwd.display())));
+        ensure!(
+            failure.is_none() || stderr.is_empty(),
+            "the command {how}printed no items in {}.{stderr}",
+            cwd.display()
+        );
+        return Ok(Reply::Text(format!(
+            "Warning: the command {how}printed no items in {}, so there is no list.{stderr}",
+            cwd.display()
+        )));
     }
     let warning = failure.map(|failure| format!("\nWarning: the command {failure}, so the list may be partial."));
     Ok(keep_and_show(call, list, cwd, &(warning.unwrap_or_default() + &stderr)))
@@ -146,7 +153,8 @@ fn from_file(call: &Call) -> Result<Reply> {
 fn from_run(call: &Call) -> Result<Reply> {
     let (run, filter) = (call.run()?, call.arguments.parse::<Filter>()?);
     let (view, from_output) = (call.view(&run), call.arguments.is_on("from_output"));
-    let mut list = if from_output { List::default() } else { List::table(run.list.columns().to_vec(), run.list.item_column()) };
+    let mut list =
+        if from_output { List::default() } else { List::table(run.list.columns().to_vec(), run.list.item_column()) };
     for (index, item) in view.state.items().filter(|(_, item)| filter.passes(item)) {
         if !from_output {
             list.push(&run.list.row(index).cells)?;

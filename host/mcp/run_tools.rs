@@ -141,7 +141,9 @@ fn list(call: &Call) -> Result<Reply> {
     let all = call.arguments.is_on("all");
     let runs = call.engine.list(&call.settings, all);
     Ok(if call.wants_json() {
-        Reply::Json(json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }))
+        Reply::Json(
+            json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }),
+        )
     } else {
         Reply::Text(view::runs_text(runs, call.settings.max_reply_bytes, (!all).then_some("all=true")))
     })

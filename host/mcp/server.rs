@@ -36,6 +36,7 @@ pub struct Server {
     shelf: Arc<Mutex<Shelf>>,
     /// What the tools' schemas last offered.
     offered: watch::Sender<Option<Choices>>,
+    has_changed: AtomicBool,
 }
 
 fn tools() -> impl Iterator<Item = &'static Tool> {
@@ -44,7 +45,7 @@ fn tools() -> impl Iterator<Item = &'static Tool> {
 
 impl Server {
     pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, shelf: Arc::default(), offered: watch::Sender::new(None) }
+        Self { engine, shelf: Arc::default(), offered: watch::Sender::new(None), has_changed: false.into() }
     }
 
     fn choices(&self, settings: &Settings) -> Choices {
@@ -57,6 +58,7 @@ impl Server {
         let changed = self.offered.send_if_modified(|offered| {
             offered.as_mut().is_some_and(|offered| std::mem::replace(offered, now.clone()) != now)
         });
+        self.has_changed.fetch_or(changed, Ordering::Relaxed);
         // Newer clients hear of it only through `listen`.
         if changed && context.protocol_version().is_none_or(|it| it.as_str() < ProtocolVersion::V_2026_07_28.as_str()) {
             let _ = context.peer.notify_tool_list_changed().await;
@@ -168,6 +170,10 @@ impl ServerHandler for Server {
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
         let mut offered = self.offered.subscribe();
+        // A change may have come between the acknowledgement and now.
+        if self.has_changed.load(Ordering::Relaxed) {
+            offered.mark_changed();
+        }
         loop {
             tokio::select! {
                 () = context.cancelled() => return Ok(()),

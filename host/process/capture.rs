@@ -17,7 +17,13 @@ pub struct Captured {
 }
 
 /// Runs `command` until it ends, prints `max_output` bytes, or `give_up` says so. Nothing of it is left running.
-pub fn capture(command: &str, cwd: &Path, temp: &Path, max_output: u64, give_up: &dyn Fn() -> bool) -> Result<Captured> {
+pub fn capture(
+    command: &str,
+    cwd: &Path,
+    temp: &Path,
+    max_output: u64,
+    give_up: &dyn Fn() -> bool,
+) -> Result<Captured> {
     let folder = tempfile::Builder::new()
         .prefix("par5-mcp-")
         .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
@@ -25,8 +31,11 @@ pub fn capture(command: &str, cwd: &Path, temp: &Path, max_output: u64, give_up:
         .with_context(|| format!("cannot write to {}. Set TMPDIR to a folder with room", temp.display()))?;
     let (stdout, stderr) = (folder.path().join("stdout"), folder.path().join("stderr"));
     let guard = Guard::start(&[], None)?;
-    let running =
-        guard.launch(Launch { stderr: Some(stderr.clone().into()), max_output, ..Launch::shell(command, cwd, &stdout) });
+    let running = guard.launch(Launch {
+        stderr: Some(stderr.clone().into()),
+        max_output,
+        ..Launch::shell(command, cwd, &stdout)
+    });
     let ended = loop {
         match running.wait(Duration::from_millis(50)) {
             Some(ended) => break ended,

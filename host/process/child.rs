@@ -131,7 +131,8 @@ impl Child {
     }
 
     pub fn family(&self) -> Family {
-        let pipes = self.outputs.iter().filter_map(|output| Some(rustix::fs::fstat(output.pipe.as_ref()?).ok()?.st_ino));
+        let pipes =
+            self.outputs.iter().filter_map(|output| Some(rustix::fs::fstat(output.pipe.as_ref()?).ok()?.st_ino));
         Family { leader: self.pid, marker: self.marker.clone(), pipes: pipes.collect() }
     }
 

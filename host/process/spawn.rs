@@ -12,8 +12,10 @@ const SETSID: c_short = libc::POSIX_SPAWN_SETSID as c_short;
 const SETSID: c_short = 0x0400;
 
 unsafe extern "C" {
-    fn posix_spawn_file_actions_addchdir_np(actions: *mut libc::posix_spawn_file_actions_t, path: *const c_char)
-    -> c_int;
+    fn posix_spawn_file_actions_addchdir_np(
+        actions: *mut libc::posix_spawn_file_actions_t,
+        path: *const c_char,
+    ) -> c_int;
 }
 
 /// The guard's environment, encoded once for all its children.

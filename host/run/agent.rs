@@ -130,8 +130,13 @@ impl Agent {
         };
         let counts_tokens = manifest.reports_tokens && self.adapter.reads_output();
         let knows_cost = manifest.reports_cost && self.adapter.reads_output();
-        for (cap, is_set) in [("max_cost_usd", budget.cost_usd.is_some() && !knows_cost), ("max_total_tokens", budget.tokens.is_some())] {
-            ensure!(counts_tokens || !is_set, "{name} reports no usage, so {cap} cannot be kept. Use max_items instead.");
+        for (cap, is_set) in
+            [("max_cost_usd", budget.cost_usd.is_some() && !knows_cost), ("max_total_tokens", budget.tokens.is_some())]
+        {
+            ensure!(
+                counts_tokens || !is_set,
+                "{name} reports no usage, so {cap} cannot be kept. Use max_items instead."
+            );
         }
         ensure!(
             budget.cost_usd.is_none() || knows_cost || self.config.prices.is_some(),

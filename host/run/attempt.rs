@@ -87,7 +87,11 @@ impl<'a> Attempt<'a> {
             None => format!("{} in the check", problem.cause),
         };
         if outcome != Outcome::Failed {
-            return if matches!(outcome, Outcome::TimedOut { .. }) { Outcome::TimedOut { silent: false } } else { outcome };
+            return if matches!(outcome, Outcome::TimedOut { .. }) {
+                Outcome::TimedOut { silent: false }
+            } else {
+                outcome
+            };
         }
         let shown = check.show(&self.row).unwrap_or_default();
         self.reject(format!("The check `{shown}` failed, and printed:\n{}", both_ends(&self.path(Stream::Check))))

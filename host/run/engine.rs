@@ -247,8 +247,9 @@ impl Engine {
         let guard = Arc::new(Guard::start(&env, Some(&owner.guard_lock.0))?);
         let begin = Entry::Begin { at: now_ms(), controls: job.controls.clone(), slots: job.rules.slots, retry_failed };
         let notes = job.notes.drain(..).map(|text| Entry::Note { text });
-        ([begin].into_iter().chain(notes).try_for_each(|entry| owner.append(entry)))
-            .map_err(|error| anyhow!("cannot write to {}: {error}. Make room there.", owner.run.record.dir.display()))?;
+        ([begin].into_iter().chain(notes).try_for_each(|entry| owner.append(entry))).map_err(|error| {
+            anyhow!("cannot write to {}: {error}. Make room there.", owner.run.record.dir.display())
+        })?;
         publish()?;
 
         let mut live = lock(&self.live);

@@ -10,18 +10,37 @@ use super::spec::Controls;
 #[serde(tag = "event", rename_all = "snake_case")]
 pub enum Entry {
     /// An owner starts or resumes the run.
-    Begin { at: u64, controls: Controls, slots: usize, retry_failed: bool },
+    Begin {
+        at: u64,
+        controls: Controls,
+        slots: usize,
+        retry_failed: bool,
+    },
     /// Written before the attempt does anything.
-    Start { at: u64, index: usize, slot: usize },
+    Start {
+        at: u64,
+        index: usize,
+        slot: usize,
+    },
     /// What a running attempt has used so far, so that a crash hides no spending.
-    Usage { index: usize, usage: Usage },
+    Usage {
+        index: usize,
+        usage: Usage,
+    },
     End(End),
     /// A rate limit holds back new starts.
-    Pause { until: u64 },
+    Pause {
+        until: u64,
+    },
     /// Something that the caller should know, until the next `Begin`.
-    Note { text: String },
+    Note {
+        text: String,
+    },
     /// The owner has finished, and nothing of the run is still working.
-    Stop { at: u64, halt: Halt },
+    Stop {
+        at: u64,
+        halt: Halt,
+    },
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -151,7 +170,8 @@ impl StopReason {
 }
 
 impl Status {
-    pub const ALL: [Self; 6] = [Self::Pending, Self::Running, Self::Ok, Self::Failed, Self::TimedOut, Self::Interrupted];
+    pub const ALL: [Self; 6] =
+        [Self::Pending, Self::Running, Self::Ok, Self::Failed, Self::TimedOut, Self::Interrupted];
     pub const NAMES: [&str; 6] = ["pending", "running", "ok", "failed", "timed_out", "interrupted"];
 
     pub fn name(self) -> &'static str {

@@ -46,7 +46,14 @@ pub struct Owner {
 impl Run {
     pub(super) fn new(record: Record, spec: Spec, list: Arc<List>) -> Self {
         let inner = Mutex::new(Inner { state: Arc::new(State::new(spec.total)), offset: 0, journal: None });
-        Self { outputs: Outputs::new(&spec.output_dir, list.clone()), spec, list, record, inner, released: Condvar::new() }
+        Self {
+            outputs: Outputs::new(&spec.output_dir, list.clone()),
+            spec,
+            list,
+            record,
+            inner,
+            released: Condvar::new(),
+        }
     }
 
     /// A snapshot. For a quick look while the run is going, `peek` is cheaper.

@@ -54,7 +54,9 @@ impl Job {
         let wanted = slots.min(spec.total).max(1);
         let slots = slots_allowed(wanted);
         if slots < wanted {
-            notes.push(format!("The limit on open files allows {slots} items at once, not {wanted}. Raise `ulimit -n`."));
+            notes.push(format!(
+                "The limit on open files allows {slots} items at once, not {wanted}. Raise `ulimit -n`."
+            ));
         }
         let timeout = controls.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let (retries, max_failures, max_items) = (spec.retries, spec.max_failures, controls.max_items);

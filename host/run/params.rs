@@ -116,7 +116,10 @@ impl Arguments {
                 None => {}
             }
         }
-        Ok(Self { values, ignored: given.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name).collect() })
+        Ok(Self {
+            values,
+            ignored: given.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name).collect(),
+        })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {

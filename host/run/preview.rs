@@ -35,7 +35,8 @@ impl Preview {
         let items = (1..=count.min(SHOWN)).map(|index| {
             let row = list.row(index);
             let planned = plan(&spec, &job, &row);
-            let planned = planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
+            let planned =
+                planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
             Planned { index, item: String::from_utf8_lossy(row.item).into_owned(), ..planned }
         });
         Self { items: items.collect(), count, slots: job.rules.slots.min(count), notes: job.notes, spec }

@@ -29,7 +29,8 @@ impl Schema {
         let likeliest = candidates.iter().max_by_key(|value| value.to_string().len());
         let errors = self.validator.iter_errors(likeliest.ok_or("the answer holds no JSON")?).take(5);
         let place = |path: String| if path.is_empty() { path } else { format!("{path}: ") };
-        let errors: Vec<_> = errors.map(|error| format!("{}{error}", place(error.instance_path().to_string()))).collect();
+        let errors: Vec<_> =
+            errors.map(|error| format!("{}{error}", place(error.instance_path().to_string()))).collect();
         Err(errors.join("; "))
     }
 }

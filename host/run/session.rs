@@ -119,7 +119,11 @@ impl Session {
                 });
                 if let Err(error) = spawned {
                     let text = format!("Only {} of {slots} slots could start: {error}. Raise `ulimit -u`.", slot - 1);
-                    if slot == 1 { self.halt(StopReason::Error.because(text)) } else { self.record(Entry::Note { text }) }
+                    if slot == 1 {
+                        self.halt(StopReason::Error.because(text))
+                    } else {
+                        self.record(Entry::Note { text })
+                    }
                     break;
                 }
             }
@@ -164,7 +168,9 @@ impl Session {
             };
             match self.run().peek(|state| scheduler.next(slot, state, now, admit)) {
                 Next::Start(index) => {
-                    let Err(error) = self.owner.append(Entry::Start { at: now, index, slot }) else { return Some(index) };
+                    let Err(error) = self.owner.append(Entry::Start { at: now, index, slot }) else {
+                        return Some(index);
+                    };
                     // What cannot be recorded must not run, or a resume would run it again.
                     scheduler.halt(self.unrecorded(&error));
                     drop(scheduler);

@@ -28,9 +28,11 @@ impl Store {
             None => "HOME is not set".to_owned(),
         };
         let (spare, dir) = (self.spare(), self.spare().join(id));
-        (make_private(&spare).and_then(|()| make_private(&dir)))
-            .with_context(|| format!("{why}. Set XDG_STATE_HOME to a writable folder. Nor will {} do", spare.display()))?;
-        notes.push(format!("The record is in {} ({why}). Set XDG_STATE_HOME to keep runs for longer.", spare.display()));
+        (make_private(&spare).and_then(|()| make_private(&dir))).with_context(|| {
+            format!("{why}. Set XDG_STATE_HOME to a writable folder. Nor will {} do", spare.display())
+        })?;
+        notes
+            .push(format!("The record is in {} ({why}). Set XDG_STATE_HOME to keep runs for longer.", spare.display()));
         Ok(Record { dir })
     }
 
@@ -72,7 +74,12 @@ impl Store {
             [record] => Ok(record.clone()),
             [] => bail!("no run has the id {prefix:?}. list_runs (or `par5-mcp runs`) shows those that are kept."),
             [first, second, ..] => {
-                bail!("{prefix:?} begins {} ids, such as {} and {}. Give more of it.", found.len(), id(first), id(second))
+                bail!(
+                    "{prefix:?} begins {} ids, such as {} and {}. Give more of it.",
+                    found.len(),
+                    id(first),
+                    id(second)
+                )
             }
         }
     }
@@ -98,7 +105,8 @@ impl Store {
         // A record names commands to run, so one from a stranger's folder must never be resumed.
         let roots = self.home.clone().into_iter().chain(Some(self.spare()).filter(|spare| is_ours(spare)));
         let entries = roots.filter_map(|root| fs::read_dir(root).ok()).flatten().flatten();
-        let is_run = |entry: &fs::DirEntry| entry.file_name().to_str().is_some_and(|id| uuid::Uuid::try_parse(id).is_ok());
+        let is_run =
+            |entry: &fs::DirEntry| entry.file_name().to_str().is_some_and(|id| uuid::Uuid::try_parse(id).is_ok());
         entries.filter(is_run).map(|entry| Record { dir: entry.path() })
     }
 }

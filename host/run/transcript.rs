@@ -42,14 +42,18 @@ pub struct Transcript<'a> {
 impl<'a> Transcript<'a> {
     pub fn open(attempt: &Attempt, agent: &'a Agent, reader: Reader) -> Result<Self, Ending> {
         fn make<T>(path: PathBuf, create: impl Fn(&PathBuf) -> io::Result<T>) -> Result<(T, PathBuf), Ending> {
-            let made = create(&path).or_else(|_| path.parent().map_or(Ok(()), make_private).and_then(|()| create(&path)));
+            let made =
+                create(&path).or_else(|_| path.parent().map_or(Ok(()), make_private).and_then(|()| create(&path)));
             made.map_err(|error| unwritable(&path, &error)).map(|made| (made, path))
         }
         let tail = |stream| make(attempt.path(stream), |path| Tail::create(path)).map(|(tail, _)| tail);
         Ok(Self {
             agent,
             reader: Ok(reader),
-            tails: [(adapters::Stream::Stdout, tail(Stream::Events)?), (adapters::Stream::Stderr, tail(Stream::Stderr)?)],
+            tails: [
+                (adapters::Stream::Stdout, tail(Stream::Events)?),
+                (adapters::Stream::Stderr, tail(Stream::Stderr)?),
+            ],
             text: make(attempt.path(Stream::Stdout), |path| File::create(path))?,
             text_bytes: 0,
             done: None,

@@ -96,11 +96,17 @@ impl View<'_> {
         };
         let stdout = stream(Stream::Stdout);
         let stderr = if self.shows_stderr(index) { stream(Stream::Stderr) } else { String::new() };
-        let check = if item.status.is_failure() && self.run.spec.check.is_some() { stream(Stream::Check) } else { String::new() };
-        let mut parts = vec![("stdout", stdout), ("stderr", stderr), ("check", check), ("denied", item.denied().join("\n"))];
+        let check = if item.status.is_failure() && self.run.spec.check.is_some() {
+            stream(Stream::Check)
+        } else {
+            String::new()
+        };
+        let mut parts =
+            vec![("stdout", stdout), ("stderr", stderr), ("check", check), ("denied", item.denied().join("\n"))];
         parts.retain(|(_, text)| !text.is_empty());
         let line = item.error.as_ref().map_or("", |error| &error.line);
-        let is_shown = parts.iter().any(|(_, text)| text.split_whitespace().collect::<Vec<_>>().join(" ").contains(line));
+        let is_shown =
+            parts.iter().any(|(_, text)| text.split_whitespace().collect::<Vec<_>>().join(" ").contains(line));
         let first = match parts.first() {
             _ if !is_shown => line.to_owned(),
             Some(("stdout", _)) => parts.remove(0).1,

@@ -25,7 +25,8 @@ impl View<'_> {
             let share = (room / (causes.len() - position)).max(room.min(500));
             let (lines, left_out) = self.lines(&group(indexes.iter().filter_map(line_of)), share, 20);
             if !lines.is_empty() {
-                let count = if indexes.len() > 20 { format!(" ({})", plural(indexes.len(), "item")) } else { String::new() };
+                let count =
+                    if indexes.len() > 20 { format!(" ({})", plural(indexes.len(), "item")) } else { String::new() };
                 let block = format!("{}{count}:\n{lines}", capital(cause));
                 room = room.saturating_sub(block.len());
                 text += &block;
@@ -64,7 +65,8 @@ impl View<'_> {
         let most = (room / printed.max(1)).clamp(if is_agent { 600 } else { 240 }, 4000).min(room / 2);
 
         // In list order, until the distinct outputs fill the room.
-        let (mut groups, mut known, mut used, mut reached) = (Vec::<(String, Vec<usize>)>::new(), HashMap::new(), 0, count);
+        let (mut groups, mut known, mut used, mut reached) =
+            (Vec::<(String, Vec<usize>)>::new(), HashMap::new(), 0, count);
         let (mut first_cut, mut read) = (None, 0);
         for (position, (index, _)) in ok().enumerate().filter(|(_, (_, item))| item.has_output()).take(printed) {
             let (stream, excerpt) = self.output(index, most);
@@ -121,7 +123,8 @@ impl View<'_> {
         for (line, indexes) in groups {
             let mut shown = if full { 0 } else { indexes.len().min(named) };
             while shown > 0 {
-                let more = if shown < indexes.len() { format!(" and {} more", indexes.len() - shown) } else { String::new() };
+                let more =
+                    if shown < indexes.len() { format!(" and {} more", indexes.len() - shown) } else { String::new() };
                 let entry = labelled(&(self.label(&indexes[..shown], named) + &more), line.as_ref());
                 if text.len() + entry.len() <= room {
                     text += &entry;

@@ -24,7 +24,8 @@ impl View<'_> {
         running.sort_unstable();
         lines.extend(running.into_iter().map(|(slot, index)| {
             let age = seconds(Duration::from_secs(self.now.saturating_sub(state.item(index).started_at) / 1000));
-            let last = [Stream::Check, Stream::Stdout, Stream::Stderr].into_iter().find_map(|it| self.last_line(index, it));
+            let last =
+                [Stream::Check, Stream::Stdout, Stream::Stderr].into_iter().find_map(|it| self.last_line(index, it));
             let last = last.map(|last| format!(": {last}")).unwrap_or_default();
             format!("slot {slot:<3} {age:>6}  {index} {}{last}", line(self.run.list.item(index), 40))
         }));

@@ -42,9 +42,14 @@ impl View<'_> {
                 Ok(Box::new(Cursor::new([])))
             }
             (Stream::Stdout | Stream::Stderr, _) => {
-                bail!("{} has been deleted. Run the item again; results_dir in par5.toml keeps output longer.", path.display())
+                bail!(
+                    "{} has been deleted. Run the item again; results_dir in par5.toml keeps output longer.",
+                    path.display()
+                )
             }
-            _ if !self.run.spec.output_dir.exists() => bail!("the output files of run {} have been deleted.", self.id()),
+            _ if !self.run.spec.output_dir.exists() => {
+                bail!("the output files of run {} have been deleted.", self.id())
+            }
             _ => Err(anyhow!("item {index} has no {name} stream. Read stdout or stderr.")),
         }
     }

@@ -30,7 +30,8 @@ pub fn runs_text(
         let age = seconds(Duration::from_secs(now.saturating_sub(spec.created_at) / 1000));
         let place = if all_hint.is_some() { String::new() } else { format!(" in {}", spec.cwd.display()) };
         let (who, what) = (spec.agent().unwrap_or("shell"), line(spec.template().as_bytes(), 80));
-        let entry = format!("{} {phase}, {age} ago{place}: {}. {who}: {what}\n", spec.short_id(), progress(&state, now));
+        let entry =
+            format!("{} {phase}, {age} ago{place}: {}. {who}: {what}\n", spec.short_id(), progress(&state, now));
         if budget.is_some_and(|budget| text.len() + entry.len() + 60 > budget) {
             text += &format!("{} older ones; format=\"json\" has all.", total - position);
             break;
@@ -48,7 +49,12 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
     let most = budget.map_or(usize::MAX, |budget| (budget / 16).max(100));
     for planned in items {
         text += &format!("{} {}\n", planned.index, line(planned.item.as_bytes(), 200));
-        let parts = [("runs", &planned.command), ("stdin", &planned.stdin), ("check", &planned.check), ("fails", &planned.error)];
+        let parts = [
+            ("runs", &planned.command),
+            ("stdin", &planned.stdin),
+            ("check", &planned.check),
+            ("fails", &planned.error),
+        ];
         for (label, part) in parts {
             text.extend(part.as_ref().map(|part| labelled(label, &clip(&printable(part.as_bytes()), most))));
         }

@@ -47,7 +47,12 @@ impl View<'_> {
                 continue;
             }
             let [stdout, stderr] = [Stream::Stdout, Stream::Stderr].map(|stream| self.run.outputs.path(index, stream));
-            text += &format!("- {}: stdout at \"{}\", stderr at \"{}\"\n", self.name(index), stdout.display(), stderr.display());
+            text += &format!(
+                "- {}: stdout at \"{}\", stderr at \"{}\"\n",
+                self.name(index),
+                stdout.display(),
+                stderr.display()
+            );
             let details = self.details(index, "", most);
             let first = if details.len() > 80 { *seen.entry(details.clone()).or_insert(index) } else { index };
             let status = if item.status == Status::TimedOut { "timed out" } else { item.status.name() };

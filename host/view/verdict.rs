@@ -75,7 +75,10 @@ impl View<'_> {
 pub fn counts(counts: &Counts) -> String {
     let others = [Status::Failed, Status::TimedOut, Status::Interrupted, Status::Running, Status::Pending];
     let shown = [Status::Ok].into_iter().chain(others.into_iter().filter(|status| counts.of(*status) > 0));
-    shown.map(|status| format!("{} {}", counts.of(status), status.name().replace('_', " "))).collect::<Vec<_>>().join(", ")
+    shown
+        .map(|status| format!("{} {}", counts.of(status), status.name().replace('_', " ")))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// One line for a progress bar or notification.

@@ -23,9 +23,11 @@ impl Budget {
         let why = match (self.cost_usd, self.tokens) {
             (Some(cap), _) if cost(&used) + ROUNDING >= cap => format!("Spending reached max_cost_usd ({cap})."),
             (_, Some(cap)) if used.tokens() >= cap => format!("Spending reached max_total_tokens ({cap})."),
-            (Some(_), _) if unpriced => "The agent reported no cost for this model, so max_cost_usd cannot be kept. Set \
+            (Some(_), _) if unpriced => {
+                "The agent reported no cost for this model, so max_cost_usd cannot be kept. Set \
                 its `prices` in par5.toml, and start a run of the pending items."
-                .into(),
+                    .into()
+            }
             _ => return None,
         };
         Some(StopReason::Budget.because(why))

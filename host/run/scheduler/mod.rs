@@ -36,7 +36,9 @@ pub enum Outcome {
     /// It cannot run as it is, so another attempt is pointless.
     Unfit,
     /// `silent` for an agent that had stopped printing.
-    TimedOut { silent: bool },
+    TimedOut {
+        silent: bool,
+    },
     Interrupted,
     /// The run was stopping, and it never started.
     Withdrawn,
@@ -201,7 +203,9 @@ impl Scheduler {
         self.ceiling = self.running.max(1);
         self.delayed.insert((now + 100, index));
         if self.running == 0 && now.saturating_sub(*self.starved_since.get_or_insert(now)) >= STARVED_MS {
-            self.halt(StopReason::Error.because(format!("{why}. Raise `ulimit -n` or `ulimit -u`, or end other work.")));
+            self.halt(
+                StopReason::Error.because(format!("{why}. Raise `ulimit -n` or `ulimit -u`, or end other work.")),
+            );
         }
     }
 }

@@ -13,7 +13,7 @@ pub use serde_json::{Value, json};
 pub use server::Server;
 
 /// Only a hang takes this long, even on a crowded machine.
-pub const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Polls until the condition holds.
 #[track_caller]

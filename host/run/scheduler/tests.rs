@@ -1,0 +1,1 @@
+//! The scheduler under random outcomes, cancels and restarts.
