@@ -2,4 +2,7 @@
 
 mod support;
 
+mod command_lines;
+mod dist;
 mod protocol;
+mod transcripts;
