@@ -4,5 +4,7 @@ mod support;
 
 mod command_lines;
 mod dist;
+mod files;
+mod items;
 mod protocol;
 mod transcripts;
