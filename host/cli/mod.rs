@@ -2,6 +2,7 @@
 
 mod adapter;
 mod doctor;
+mod export;
 mod flags;
 mod follow;
 mod inspect;
@@ -33,6 +34,7 @@ const SUBCOMMANDS: &[(fn() -> Command, Handler)] = &[
     (watch::command, watch::watch),
     (start::resume_command, start::resume),
     (inspect::cancel_command, inspect::cancel),
+    (export::command, export::export),
     (doctor::command, doctor::doctor),
     (adapter_command, adapter),
     (completions_command, completions),

@@ -8,6 +8,7 @@ mod engine;
 mod entry;
 mod explain;
 mod handle;
+mod history;
 mod job;
 mod journal;
 mod launcher;

@@ -1,6 +1,7 @@
 //! Runs and lists as text and JSON. Every reply's budget is kept here.
 
 mod excerpt;
+mod export;
 mod groups;
 mod json;
 pub mod lists;
@@ -16,6 +17,7 @@ mod voice;
 
 use std::sync::Arc;
 
+pub use export::Format;
 pub use json::{JSON_PAGE, run_json};
 pub use page::Filter;
 pub use runs::{preview_json, preview_text, runs_text};

@@ -4,6 +4,7 @@ mod support;
 
 mod command_lines;
 mod dist;
+mod export;
 mod files;
 mod items;
 mod protocol;

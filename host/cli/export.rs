@@ -1,0 +1,30 @@
+//! `export`: a whole run on stdout.
+
+use std::io::BufWriter;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use clap::{Arg, ArgMatches, Command, value_parser};
+
+use super::{complain, flags};
+use crate::run::Engine;
+use crate::view::{Format, View, Voice};
+
+pub fn command() -> Command {
+    let format = Arg::new("format").long("format").value_name("FORMAT").value_parser(value_parser!(Format));
+    Command::new("export")
+        .about("Print a run as JSON Lines, as CSV, or as a web page")
+        .arg(flags::run_id())
+        .arg(format.default_value("jsonl").help("For programs, for a spreadsheet, or to read in a browser"))
+}
+
+pub fn export(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let run = engine.find(flags::text(matches, "run"))?;
+    if !run.spec.output_dir.exists() {
+        complain("The output files have been deleted, so of the output only agents' answers are exported.");
+    }
+    let format = *matches.get_one("format").expect("it has a default");
+    View::new(&run, None, Voice::Terminal).export(format, &mut BufWriter::new(std::io::stdout().lock()))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,96 @@
+//! `par5-mcp export`. `tests/report/` tries the page in a browser.
+
+use crate::support::{Run, Sandbox, Server, Value, assert_has, json};
+
+fn export(server: &Server, run: &Run, format: &str) -> String {
+    let output = server.sandbox.cli(&["export", &run.id()[..8], "--format", format]);
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn csv(server: &Server, run: &Run) -> Vec<Vec<String>> {
+    let text = export(server, run, "csv");
+    let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
+    reader.records().map(|record| record.unwrap().iter().map(str::to_owned).collect()).collect()
+}
+
+fn page_data(page: &str) -> Value {
+    let (_, data) = page.split_once(r#"type="application/json">"#).unwrap();
+    serde_json::from_str(data.split_once("</script>").unwrap().0).unwrap()
+}
+
+/// An agent that answers with its prompt, across a table.
+fn survey() -> (Server, Run) {
+    let mut server =
+        Sandbox::new().config("[agents.parrot]\nadapter = 'command'\nprogram = 'head'\nargs = ['-1']").server();
+    server.sandbox.write("in.csv", "city,status,=rank\nKöln,new,-1\n=1+1,old,oops\n");
+    let list = server.list_from("create_list_from_file", json!({"path": "in.csv"}));
+    let prompt = "{\"a/b\": \"@{{item}}\", \"rank\": {{item.=rank}}, \"tags\": [1]}\n";
+    let call = json!({"list_id": list, "agent": "parrot", "prompt": prompt, "output_schema": r#"{"type": "object"}"#});
+    let run = server.run("run_agent_across_list", call);
+    (server, run)
+}
+
+#[test]
+fn csv_has_the_columns_of_the_input_and_the_fields_of_the_answer() {
+    let (server, run) = survey();
+    let rows = csv(&server, &run);
+    let column = |name: &str| {
+        let at = rows[0].iter().position(|column| column == name).unwrap_or_else(|| panic!("{name}: {rows:?}"));
+        [&rows[1][at], &rows[2][at]]
+    };
+    assert_eq!(column("city"), ["Köln", "'=1+1"]);
+    assert_eq!(column("'=rank"), ["-1", "oops"]);
+    assert_eq!([column("status"), column("run.status")], [["new", "old"], ["ok", "failed"]]);
+    assert_eq!(
+        [column("answer.a/b"), column("answer.rank"), column("answer.tags")],
+        [["'@Köln", ""], ["-1", ""], ["[1]", ""]]
+    );
+}
+
+#[test]
+fn no_cell_can_become_a_formula() {
+    let mut server = Server::start();
+    let items = ["=A1", "+A1", "-A1", "@A1", " =A1", "\t=A1", "\r=A1", "-1+A1", "＝A1"];
+    let run = server.shell("printf %s $item", items.into_iter().chain(["a\",=A1\n"]));
+    let rows = csv(&server, &run);
+    for (row, item) in rows[1..].iter().zip(items) {
+        assert_eq!(row[0], format!("'{item}"));
+        assert!(row.last().unwrap().starts_with('\''), "{row:?}");
+    }
+    assert_eq!(rows.last().unwrap()[0], "a\",=A1\n");
+}
+
+#[test]
+fn json_lines_are_the_items_of_the_json_format_with_their_columns() {
+    let (server, run) = survey();
+    let mut lines: Vec<Value> = export(&server, &run, "jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(lines[1]["columns"], json!({"city": "=1+1", "status": "old", "=rank": "oops"}));
+    lines.iter_mut().for_each(|line| drop(line.as_object_mut().unwrap().remove("columns")));
+    assert_eq!(Value::from(lines), run["items"]);
+}
+
+#[test]
+fn an_export_has_output_that_a_reply_would_cut() {
+    let mut server = Server::start();
+    let run = server.shell("seq $item", ["5000"]);
+    let whole = run.stdouts()[0].trim_end().to_owned();
+    assert_eq!(export(&server, &run, "jsonl").parse::<Value>().unwrap()["output"], whole);
+    assert_eq!(csv(&server, &run)[1].last(), Some(&whole));
+    assert_eq!(page_data(&export(&server, &run, "html"))["items"][0]["outputs"][0]["text"], whole);
+}
+
+#[test]
+fn the_page_has_every_attempt_and_survives_the_loss_of_the_output_files() {
+    let mut server = Server::start();
+    let command = "echo '</script><!--'; [ -e $item ] || ! touch $item";
+    let run = server.shell_with(command, ["a", "b"], json!({"retries": 1, "max_items": 1}));
+    let data = page_data(&export(&server, &run, "html"));
+    let statuses: Vec<_> = data["attempts"].as_array().unwrap().iter().map(|attempt| &attempt[4]).collect();
+    assert_eq!(statuses, ["failed", "ok"]);
+    assert_eq!([&data["run"]["template"], &data["items"][1]["status"]], [command, "pending"]);
+
+    std::fs::remove_dir_all(run["output_dir"].as_str().unwrap()).unwrap();
+    assert_has(&page_data(&export(&server, &run, "html"))["run"]["notes"].to_string(), "deleted");
+    assert_has(&String::from_utf8_lossy(&server.sandbox.cli(&["export", run.id()]).stderr), "deleted");
+}
