@@ -28,7 +28,8 @@ def test_the_answer_and_the_tokens_come_back(machine, agent):
 
 
 def test_a_prompt_is_never_an_option_or_a_slash_command(machine, agent):
-    items = ["--help MOCK_ECHO", "/clear MOCK_ECHO", "/init MOCK_ECHO", 'MOCK_ECHO "a b" $(c)' + " long" * 30_000]
+    too_long_for_argv = " ".join(map(str, range(30_000)))
+    items = ["--help MOCK_ECHO", "/clear MOCK_ECHO", "/init MOCK_ECHO", f'MOCK_ECHO "a b" $(c) {too_long_for_argv}']
 
     run = machine.serve().run_agent(agent, "{{item}}", items, model=MODELS[agent])
 

@@ -1,6 +1,7 @@
 """Runs that must stop, pause or be stopped."""
 
 import re
+import socket
 from pathlib import Path
 
 import pytest
@@ -42,6 +43,17 @@ def test_a_cap_stops_the_run_and_a_higher_one_finishes_it(machine, agent):
     assert run["usage"]["cost_usd"] < 0.001 + 0.00078
 
     all_ok(server.complete("resume_run", run_id=run["run_id"], max_cost_usd=1))
+
+
+def test_codex_gives_up_on_an_api_that_it_cannot_reach(machine):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v1"
+        machine.env["PAR5_CODEX_ARGS"] = f"-c model_providers.mock.base_url={url}"
+
+        [item] = machine.serve().run_agent("codex", "{{item}}")["items"]
+
+    assert item["status"] == "failed" and "Connection failed" in item["error"]
 
 
 def is_alive(pid):

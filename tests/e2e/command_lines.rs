@@ -4,6 +4,7 @@ use crate::support::{Sandbox, Value, assert_has, json};
 
 /// Prints its arguments, each in brackets, and then its stdin.
 const ECHO: &str = "printf '[%s]' \"$@\"; echo; cat";
+const BOUNDED: &str = "-c features.unbounded_connection_retries=false";
 
 fn started(sandbox: Sandbox, agent: &str, prompt: &str, options: Value) -> (String, String) {
     let mut server = sandbox.script(agent, ECHO).server();
@@ -23,7 +24,7 @@ fn the_model_is_a_flag_and_the_prompt_goes_to_stdin() {
     for (agent, args) in [
         ("claude", "-p --dangerously-skip-permissions --output-format stream-json --verbose --model m"),
         ("gemini", "--skip-trust --yolo --output-format stream-json --model m"),
-        ("codex", "exec --dangerously-bypass-approvals-and-sandbox --json --model m"),
+        ("codex", &format!("exec --dangerously-bypass-approvals-and-sandbox --json {BOUNDED} --model m")),
         ("opencode", "run --auto --format json --title par5 --model m"),
     ] {
         assert_eq!(started(Sandbox::new(), agent, "--help", json!({"model": "m"})), (args.into(), "--help".into()));
@@ -38,7 +39,7 @@ fn no_flag_is_passed_twice() {
     );
     assert_eq!(
         args_with("codex", "--json -mother -s read-only", json!({"model": "m"})),
-        "exec --skip-git-repo-check --model m --json -s read-only"
+        format!("exec --skip-git-repo-check {BOUNDED} --model m --json -s read-only")
     );
 }
 

@@ -41,6 +41,7 @@ const GEMINI: &[(&str, Expected)] = &[
     ("429", RateLimit),
     ("429-then-success", Answer("pong", 2)),
     ("500", Failed("mock error 500")),
+    ("loop-detected", Failed("Loop detected")),
     ("no-credentials-json", Auth),
     ("success", Answer("pong", 2)),
     ("success-json", Answer("pong", 0)),
@@ -239,6 +240,18 @@ fn a_cli_that_answers_and_stays_is_ended_and_ok() {
         Transcript { ending: "exec sleep 600".into(), ..Transcript::captured(agent, "success") }
             .expect(Answer("pong", replies));
     }
+}
+
+#[test]
+fn an_opencode_step_with_an_odd_ending_is_an_answer_only_if_it_is_whole() {
+    let success = Transcript::captured("opencode", "success");
+    let ending = |reason, output| {
+        let stdout = success.stdout.replace("\"stop\"", reason).replace("\"output\":10", output);
+        Transcript { stdout, ..success.clone() }
+    };
+    ending("\"other\"", "\"output\":10").expect(Answer("pong", 1));
+    ending("\"other\"", "\"output\":0").expect(Failed("stopped early"));
+    ending("\"length\"", "\"output\":10").expect(Failed("length"));
 }
 
 #[test]

@@ -41,6 +41,8 @@ impl Adapter for Codex {
         // These go after the user's words, since of two `-c` for one key the later wins.
         let mut last = set_access(&mut args, request.access);
         args.prefer(JSON, &[]);
+        // With no network Codex would retry for ever, and say so often enough never to count as idle.
+        args.add(&["-c", "features.unbounded_connection_retries=false"]);
         if let Some(model) = &request.model {
             args.force(MODEL, &[model]);
         }

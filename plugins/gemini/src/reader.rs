@@ -10,7 +10,7 @@ pub struct Events {
     answer: String,
     /// The id, name and subject of the calls that have no result yet.
     calls: Vec<[String; 3]>,
-    /// A failed result may leave its reason to an earlier event.
+    /// An error that the model has said nothing since. The result leaves it out, and may even claim success.
     last_error: String,
 }
 
@@ -23,6 +23,7 @@ impl Reader for Events {
         match event["type"].text() {
             "init" => report.conversation(event["session_id"].text()),
             "message" if event["role"] == "assistant" => {
+                self.last_error.clear();
                 self.answer.push_str(event["content"].text());
                 report.write(event["content"].text());
             }
@@ -33,7 +34,9 @@ impl Reader for Events {
                 self.calls.push([event["tool_id"].text(), event["tool_name"].text(), subject].map(String::from));
             }
             "tool_result" => self.tool_result(event, report),
-            "error" if event["severity"] == "error" => event["message"].text().clone_into(&mut self.last_error),
+            "error" if event["severity"] == "error" || event["message"].text().starts_with("Loop detected") => {
+                event["message"].text().clone_into(&mut self.last_error);
+            }
             "result" if event["status"].is_string() => self.result(event, report),
             _ => return event["type"].is_string() && event["timestamp"].is_string(),
         }
@@ -88,7 +91,7 @@ impl Events {
                 stats["output_tokens"].count().max(stats["total_tokens"].count().saturating_sub(input_tokens));
             report.usage(Usage { input_tokens, cached_tokens: stats["cached"].count(), output_tokens, cost_usd: None });
         }
-        report.verdict(if event["status"] == "success" {
+        report.verdict(if event["status"] == "success" && self.last_error.is_empty() {
             Ok(std::mem::take(&mut self.answer))
         } else {
             let reasons = [event["error"]["message"].text(), &self.last_error, "failed with no reason given"];

@@ -24,7 +24,7 @@ impl Reader for Events {
             }
             // The step that has just ended was a summary of a full context, and the work goes on.
             "text" if part["synthetic"] == true => {
-                report.verdict(Err(unfinished()));
+                report.verdict(Err(Failure::other("stopped in the middle of its turn, with no answer")));
                 report.say("(opencode summarised its context and goes on)");
             }
             "text" if part.is_object() => {
@@ -61,13 +61,14 @@ impl Events {
         self.called_tool = true;
         let state = &part["state"];
         let error = state["error"].text();
-        let refused = ["rejected permission", "rule which prevents", "unavailable tool"];
-        if refused.iter().any(|phrase| error.contains(phrase)) {
-            let subject = state["input"].first_text(&["filePath", "command"]);
-            report.denied(part["tool"].text(), subject);
-            // After a rejection opencode stops. After a denial by rule the model goes on, and its answer replaces this.
-            report
-                .verdict(Err(Failure::other(format!("stopped with no answer, as {} was denied", part["tool"].text()))));
+        let name = part["tool"].text();
+        // After a rejected request opencode stops. After a denial by rule the model goes on.
+        let rejected = error.contains("rejected permission");
+        if rejected || error.contains("rule which prevents") || error.contains("unavailable tool") {
+            report.denied(name, state["input"].first_text(&["filePath", "command"]));
+        }
+        if rejected {
+            report.verdict(Err(Failure::other(format!("stopped with no answer, as {name} was denied"))));
         }
     }
 
@@ -92,13 +93,13 @@ impl Events {
                 report.done();
             }
             "tool-calls" => {}
+            // Some providers name no reason. A stream that was cut has none either, but then it has no count.
+            "unknown" | "other" if !self.answer.is_empty() && tokens["output"].count() > 0 => {
+                report.verdict(Ok(std::mem::take(&mut self.answer)));
+            }
             reason => report.verdict(Err(Failure::other(format!("the model stopped early (reason: {reason})")))),
         }
     }
-}
-
-fn unfinished() -> Failure {
-    Failure::other("stopped in the middle of its turn, with no answer")
 }
 
 fn failure(error: &Value) -> Failure {

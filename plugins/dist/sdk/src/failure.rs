@@ -25,6 +25,7 @@ const TRANSIENT: &[&str] = &[
     "overloaded",
     "high demand",
     "database is locked",
+    "connection failed",
     "connection refused",
     "connection reset",
     "econnrefused",
