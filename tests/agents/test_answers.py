@@ -29,11 +29,13 @@ def test_the_answer_and_the_tokens_come_back(machine, agent):
 
 def test_a_prompt_is_never_an_option_or_a_slash_command(machine, agent):
     too_long_for_argv = " ".join(map(str, range(30_000)))
-    items = ["--help MOCK_ECHO", "/clear MOCK_ECHO", "/init MOCK_ECHO", f'MOCK_ECHO "a b" $(c) {too_long_for_argv}']
+    items = ["--help me", "/clear this", "/init that", f'say "a b" $(c) {too_long_for_argv}']
 
     run = machine.serve().run_agent(agent, "{{item}}", items, model=MODELS[agent])
 
-    assert [Path(item["stdout_path"]).read_text().strip() for item in all_ok(run)] == items
+    assert [item["output"].strip() for item in all_ok(run)] == ["pong"] * 4
+    sent = "".join(machine.requests())
+    assert [item[:20] for item in items if json.dumps(item)[1:-1] not in sent] == []
     assert machine.files() == []
     if agent == "opencode":
         assert run["usage"]["cost_usd"] is None, "an unpriced model is not a free one"
