@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use super::{Parsed, parse, read_file};
+use super::file::{Parsed, parse, read_file};
 
 fn read(name: &str, bytes: impl AsRef<[u8]>, column: Option<&str>) -> Parsed {
     let bytes = bytes.as_ref();
@@ -156,4 +156,22 @@ fn the_name_of_a_real_file_keeps_its_bytes() {
     std::fs::write(folder.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "").unwrap();
     std::fs::write(folder.path().join("list"), b"caf\xe9\n").unwrap();
     assert_eq!(read_file(&folder.path().join("list"), None).unwrap().list.item(1), b"caf\xe9");
+}
+
+#[test]
+fn any_bytes_are_read_or_refused() {
+    let pieces: Vec<&[u8]> =
+        b"a~b c~1~a.txt~,~,~;~\t~\n~\n~\r~\"~ ~[~]~{~}~:~\"k\":~\\~\0~\xe9~\xc3\xa9~\xff\xfe~# ~sep=~```"
+            .split(|&byte| byte == b'~')
+            .collect();
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..5_000 {
+        let bytes: Vec<u8> =
+            (0..random.usize(..16)).flat_map(|_| pieces[random.usize(..pieces.len())]).copied().collect();
+        let (name, column) = (random.choice(["a", "a.csv", "a.tsv", "a.json"]), random.choice(["", "a"]));
+        match parse(&bytes, name.map(Path::new), column) {
+            Ok(parsed) => assert!(!parsed.understood.is_empty() && parsed.list.len() <= bytes.len()),
+            Err(error) => assert!(error.to_string().ends_with('.'), "{error}"),
+        }
+    }
 }

@@ -141,3 +141,19 @@ fn a_prompt_is_filled_in_one_pass() {
     assert_eq!(prompt.render(&list.row(1)).unwrap(), expected);
     assert!(prompt.render(&List::from_items([b"\xff"]).unwrap().row(1)).is_err());
 }
+
+#[test]
+fn any_text_is_taken_or_refused_and_one_without_the_item_is_left_alone() {
+    const PIECES: &str = "'·\"·\\·`·$·$(·$((·${·${x·}·(·)·))·<<·<<-·<<<·E·\nE\n·\n· ·;·|·&·#·>·é·=·/·[[·]]·-gt·case·esac·\
+        sh -c ·eval ·ssh h ·sed ·sed s·perl -e·awk ·python -c ·node -e·find -exec ·su --command=·cat·echo·$'·-·\
+        $item·${item·${item.name}·'$item'·\"$item\"·${item%.é}";
+    let pieces: Vec<&str> = PIECES.split('·').collect();
+    let (list, mut random) = (List::from_items(["a"]).unwrap(), fastrand::Rng::with_seed(1));
+    for _ in 0..5_000 {
+        let text: String = (0..random.usize(1..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
+        let Ok(command) = Command::parse(&text, &[], &|_| false) else { continue };
+        if !text.contains("item") {
+            assert_eq!(command.render(&list.row(1)).unwrap().argv[2], *text);
+        }
+    }
+}

@@ -18,7 +18,7 @@ use super::field::{Field, Value};
 use super::guard::{Guard, Rule};
 use super::holes::{Fill, Hole, Holes};
 use super::quote::Quoting;
-use super::shell::{self, Part, Simple, Syntax, Word};
+use super::shell::{self, HereDocument, Part, Simple, Syntax, Word};
 use expansions::Context;
 use names::Names;
 
@@ -133,9 +133,12 @@ impl Level<'_, '_> {
             edits.push((word.span.clone(), self.word(word, code)?));
         }
         for document in &command.here_documents {
-            if let Some(mut body) = self.here_document(&document.body, input)? {
+            if let Some(mut body) = self.here_document(document, input)? {
                 // The delimiter may have been quoted, and now there is something to expand.
-                let delimiter = format!("PAR5_END_{}_{}", self.depth, document.span.start);
+                let mut delimiter = "END".to_owned();
+                while body.contains(&delimiter) {
+                    delimiter.push('_');
+                }
                 body.push_str(if body.ends_with('\n') { "" } else { "\n" });
                 edits.push((document.span.clone(), body + &delimiter));
                 edits.push((document.delimiter.clone(), delimiter));
@@ -170,14 +173,17 @@ impl Level<'_, '_> {
     }
 
     /// The body for an unquoted delimiter, unless the here-document can stay as it is.
-    fn here_document(&mut self, body: &[Part], language: Option<Language>) -> Result<Option<String>> {
+    fn here_document(&mut self, document: &HereDocument, language: Option<Language>) -> Result<Option<String>> {
+        let body = &document.body[..];
         let text = match (self.input(body, language)?, body) {
             (Some(code), _) => code,
             (None, [Part::Single(literal)]) => match self.unquote(body, false)? {
                 text if text == *literal => return Ok(None),
                 text => text,
             },
-            (None, _) => return self.parts(body, Context::HereDocument).map(Some),
+            (None, _) => {
+                return Ok(Some(self.parts(body, Context::HereDocument)?).filter(|text| *text != document.text));
+            }
         };
         Ok(Some(self.as_here_document(&text)))
     }

@@ -44,6 +44,8 @@ pub struct HereDocument {
     pub delimiter: Range<usize>,
     /// The body and the line that ends it, without that line's break.
     pub span: Range<usize>,
+    /// The body, without the tabs that `<<-` strips.
+    pub text: String,
     /// One `Part::Single` if the delimiter is quoted.
     pub body: Vec<Part>,
 }

@@ -148,12 +148,13 @@ impl Scanner<'_> {
             }
             body.push_str(line);
         }
+        let text = body.clone();
         let body = if delimiter.parts.iter().all(|part| matches!(part, Part::Text(_))) {
             Cursor::new(&body, self.cursor.depth + 1)?.parts(Within::HereDocument)?
         } else {
             vec![Part::Single(body)]
         };
-        let document = HereDocument { delimiter: delimiter.span, span: start..end, body };
+        let document = HereDocument { delimiter: delimiter.span, span: start..end, text, body };
         self.syntax.commands[command].here_documents.push(document);
         Ok(())
     }
