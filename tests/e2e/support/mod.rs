@@ -1,8 +1,10 @@
 //! What every test builds on: a scratch machine, a client, and a way to wait.
 
+mod fake;
 mod run;
 mod sandbox;
 mod server;
+pub mod terminal;
 
 use std::time::{Duration, Instant};
 

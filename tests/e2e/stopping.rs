@@ -1,0 +1,155 @@
+//! However a run is stopped, nothing of it is left.
+
+use std::collections::HashSet;
+
+use crate::support::{Run, Sandbox, Server, Signal, assert_has, json, numbers, signal, until};
+
+/// Three shells deep with the innermost deaf to TERM, a child in a session of its own, and an orphan that has also
+/// dropped its environment. It exits 0 when told to stop. Each of the four writes a line to `pids`.
+const STUBBORN: &str = r#"echo partial; trap 'exit 0' TERM
+    sh -c 'sh -c "trap \"\" TERM; echo \$\$ >> pids; while :; do sleep 1; done"; :' &
+    setsid sh -c 'echo $$ >> pids; exec sleep 600' >/dev/null 2>&1 &
+    (setsid sh -c 'echo $$ >> pids; exec sleep 600' >/dev/null 2>&1 &)
+    (env -i setsid sh -c 'echo $$ >> pids; exec sleep 600' &)
+    wait"#;
+
+fn survivors(sandbox: &Sandbox) -> Vec<String> {
+    let is_alive = |pid: &&str| std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty());
+    sandbox.read("pids").lines().filter(is_alive).map(str::to_owned).collect()
+}
+
+fn start_stubborn(server: &mut Server) -> Run {
+    let run = server.shell_with(STUBBORN, numbers(5), json!({"concurrency": 3, "wait_seconds": 0}));
+    server.sandbox.until_lines("pids", 12);
+    assert_eq!(survivors(&server.sandbox).len(), 12);
+    run
+}
+
+/// Known failure 5. The second item holds the run open, so that it is the timeout that must have ended the first.
+#[test]
+fn a_timeout_ends_every_descendant_of_that_item() {
+    let mut server = Server::start();
+    let command = format!("[ $item = 1 ] || {{ for pid in $(cat pids); do ! kill -0 $pid || exit; done; exit 0; }}\n{STUBBORN}");
+    let run = server.shell_with(&command, numbers(2), json!({"timeout_seconds": 3, "concurrency": 1}));
+    assert_eq!(server.sandbox.read("pids").lines().count(), 4);
+    assert_eq!(run.statuses(), ["timed_out", "ok"]);
+    assert_eq!(run.stdouts()[0], "partial\n");
+    assert_has(&server.summary(&run), "Timed out after 3 s:");
+}
+
+/// Known failure 5.
+#[test]
+fn a_cancel_ends_every_descendant_before_it_replies() {
+    let mut server = Server::start();
+    let run = start_stubborn(&mut server);
+    assert!(server.text("cancel_run", json!({"run_id": run.id()})).starts_with("Stopped (cancelled)"));
+    assert_eq!(survivors(&server.sandbox), [""; 0]);
+    assert_eq!(server.sandbox.processes(), [server.pid()]);
+    assert_eq!(server.get(run.id()).statuses(), ["interrupted", "interrupted", "interrupted", "pending", "pending"]);
+    assert!(server.text("cancel_run", json!({"run_id": run.id()})).starts_with("Nothing to cancel."));
+}
+
+#[test]
+fn a_stopped_item_may_clean_up_first() {
+    let mut server = Server::start();
+    let run = server.shell_with("trap 'sleep 0.1; echo tidy; exit' TERM; echo >> ready; sleep 600 & wait", ["a"], json!({"wait_seconds": 0}));
+    server.sandbox.until_lines("ready", 1);
+    server.text("cancel_run", json!({"run_id": run.id()}));
+    assert_eq!(server.get(run.id()).stdouts(), ["tidy\n"]);
+}
+
+/// Known failure 6.
+#[test]
+fn however_the_server_ends_its_processes_do_and_the_run_shows_as_interrupted() {
+    let endings: [fn(&mut Server); 6] = [
+        Server::close_stdin,
+        |server| signal(server.pid(), Signal::INT),
+        |server| signal(server.pid(), Signal::TERM),
+        |server| signal(server.pid(), Signal::HUP),
+        |server| server.kill(false),
+        |server| server.kill(true),
+    ];
+    for end in endings {
+        let sandbox = Sandbox::new();
+        let mut server = sandbox.server();
+        let run = start_stubborn(&mut server);
+        server.send_call("get_run", json!({"run_id": run.id(), "wait_seconds": 50}));
+        end(&mut server);
+        server.exit_status();
+        let run = sandbox.server().get(run.id());
+        assert_eq!((&run["stop_reason"], run.count("interrupted"), run.count("pending")), (&json!("interrupted"), 3, 2));
+        until("nothing is left", || survivors(&sandbox).is_empty() && sandbox.processes().is_empty());
+    }
+}
+
+#[test]
+fn a_resume_after_a_kill_waits_until_the_old_processes_are_gone() {
+    let sandbox = Sandbox::new();
+    let (mut server, mut next) = (sandbox.server(), sandbox.server());
+    let command = "if [ -e pid ]; then ! kill -0 $(cat pid); else trap '' TERM; echo $$ > pid; sleep 600; fi";
+    let run = server.shell_with(command, ["a"], json!({"wait_seconds": 0}));
+    sandbox.until_lines("pid", 1);
+    server.kill(true);
+    next.resume(&run, json!({})).assert_all_ok();
+}
+
+#[test]
+fn if_the_guard_is_killed_the_server_ends_the_items_itself() {
+    let mut server = Server::start();
+    let run = server.shell_with("echo $PPID > guard; [ -e go ] || setsid sleep 600", ["a"], json!({"wait_seconds": 0}));
+    server.sandbox.until_lines("guard", 1);
+    signal(server.sandbox.read("guard").trim().parse().unwrap(), Signal::KILL);
+    assert_eq!(server.finish(run.id())["stop_reason"], "error");
+    assert_eq!(server.sandbox.processes(), [server.pid()]);
+    server.sandbox.write("go", "");
+    server.resume(&run, json!({})).assert_all_ok();
+}
+
+/// Known failure 4.
+#[test]
+fn what_a_command_leaves_in_the_background_holds_nothing_up_and_ends_with_the_server() {
+    let sandbox = Sandbox::new();
+    let mut server = sandbox.server();
+    let run = server.shell("$item sleep 600 & echo $! >> pids; echo hi", ["env", "setsid"]);
+    assert_eq!(run.stdouts(), ["hi\n", "hi\n"]);
+    assert_eq!(survivors(&sandbox).len(), 2);
+    server.resume(&run, json!({})).assert_all_ok();
+    drop(server);
+    until("nothing is left", || sandbox.processes().is_empty());
+}
+
+/// `PAR5_TEST_KILLS=500 cargo test random_moments` makes it longer.
+#[test]
+fn kills_at_random_moments_lose_no_result_and_repeat_no_finished_item() {
+    let mut kills: u32 = std::env::var("PAR5_TEST_KILLS").map_or(20, |kills| kills.parse().unwrap());
+    let mut random = fastrand::Rng::with_seed(3);
+    while kills > 0 {
+        let sandbox = Sandbox::new();
+        let command = "echo $item >> log; setsid sleep 600 >/dev/null 2>&1 & sleep 0.04; echo $item";
+        let run = sandbox.server().shell_with(command, numbers(200), json!({"max_items": 1}));
+        loop {
+            let mut server = sandbox.server();
+            let pages = [0, 100].map(|offset| Run(server.json("get_run", json!({"run_id": run.id(), "status": "ok", "offset": offset}))));
+            assert!(!pages[0].is_active() && pages[0].count("failed") == 0);
+            for page in &pages {
+                assert_eq!(page.stdouts(), page.column("item").iter().map(|item| format!("{item}\n")).collect::<Vec<_>>());
+            }
+            let ok: HashSet<String> = pages.iter().flat_map(|page| page.column("item")).collect();
+            if ok.len() == 200 {
+                break;
+            }
+            sandbox.write("log", "");
+            if kills == 0 {
+                server.resume(&run, json!({})).assert_all_ok();
+            } else {
+                kills -= 1;
+                server.send_call("resume_run", json!({"run_id": run.id()}));
+                // The pause is the random moment itself.
+                std::thread::sleep(std::time::Duration::from_millis(random.u64(0..200)));
+                server.kill(random.bool());
+            }
+            assert!(sandbox.read("log").lines().all(|item| !ok.contains(item)), "a finished item ran again");
+        }
+        until("nothing is left", || sandbox.processes().is_empty());
+    }
+}
