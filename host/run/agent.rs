@@ -127,6 +127,8 @@ impl Agent {
         let budget = Budget {
             cost_usd: capped("max_cost_usd", controls.max_cost_usd, self.config.max_cost_usd, notes),
             tokens: capped("max_total_tokens", controls.max_total_tokens, self.config.max_total_tokens, notes),
+            ceilings: (self.config.max_cost_usd, self.config.max_total_tokens),
+            has_prices: self.config.prices.is_some(),
         };
         let counts_tokens = manifest.reports_tokens && self.adapter.reads_output();
         let knows_cost = manifest.reports_cost && self.adapter.reads_output();

@@ -6,7 +6,6 @@ use std::path::Path;
 
 use super::agent::Agent;
 use super::attempt::Attempt;
-use super::entry::StopReason;
 use super::explain::explain;
 use super::outputs::Stream;
 use super::scheduler::Outcome;
@@ -47,8 +46,7 @@ impl Attempt<'_> {
             Outcome::Ok => self.hold_to_schema(agent),
             // The CLI stopped itself at the run's cap, which is no fault of the item.
             Outcome::Failed if cost.zip(budget_usd).is_some_and(|(cost, left)| cost >= left) => {
-                let cap = self.session.job.rules.budget.cost_usd.unwrap_or_default();
-                Outcome::Halted(StopReason::Budget.because(format!("Spending reached max_cost_usd ({cap}).")))
+                Outcome::Halted(self.session.job.rules.budget.cost_reached())
             }
             other => other,
         }

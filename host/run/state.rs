@@ -20,6 +20,8 @@ pub struct State {
     /// How many of those used something, and how many did not say.
     pub metered: usize,
     pub unmetered: usize,
+    /// Of the tokens in `spent`, those that came with no cost, as from a CLI that was stopped before its total.
+    pub unpriced_tokens: u64,
     /// Kept as the run goes, so that no reply has to scan for them: how many items had a second attempt, how many ok
     /// items have output, and how many of those have it on both streams.
     pub retried: usize,
@@ -94,6 +96,7 @@ impl State {
             spent: None,
             metered: 0,
             unmetered: 0,
+            unpriced_tokens: 0,
             retried: 0,
             printed: 0,
             printed_both: 0,
@@ -225,6 +228,9 @@ impl State {
     fn charge(&mut self, index: usize, usage: Option<Usage>) {
         let Some(used) = usage else { return self.unmetered += 1 };
         self.metered += usize::from(used.tokens() > 0 || used.cost_usd.is_some_and(|cost| cost > 0.0));
+        if used.cost_usd.is_none() {
+            self.unpriced_tokens = self.unpriced_tokens.saturating_add(used.tokens());
+        }
         self.spent = Usage::sum(self.spent, usage);
         let total = &mut self.items[index - 1].usage;
         *total = Usage::sum(total.as_deref().copied(), usage).map(Arc::new);

@@ -27,7 +27,11 @@ impl View<'_> {
     }
 
     fn spending(&self) -> Option<String> {
-        let used = used(&self.state.usage()?);
+        let usage = self.state.usage()?;
+        let mut used = used(&usage);
+        if usage.cost_usd.is_some() && self.state.unpriced_tokens > 0 {
+            used += &format!(" plus the unreported cost of {} of those tokens", self.state.unpriced_tokens);
+        }
         Some(match self.state.unmetered {
             0 => format!("Used {used}."),
             silent => format!("Used {used}; {} reported no usage.", plural(silent, "attempt")),

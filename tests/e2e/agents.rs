@@ -12,12 +12,15 @@ fn refusal(server: &mut Server, options: Value) -> String {
 #[test]
 fn the_reply_shows_answers_and_spending_and_the_files_keep_the_rest() {
     let denied = r#"',"permission_denials":[{"tool_name":"Write","tool_input":{"file_path":"a.txt"}}]'"#;
-    let mut server = Sandbox::new().fake_claude(&format!("begin; echo noise >&2; answer \"did $item\" 0.25 {denied}")).server();
+    let mut server =
+        Sandbox::new().fake_claude(&format!("begin; echo noise >&2; answer \"did $item\" 0.25 {denied}")).server();
     let run = server.agent("claude", "{{item}}", ["a", "b"], json!({}));
     assert_eq!(run["usage"], json!({"input_tokens": 200, "output_tokens": 20, "cached_tokens": 40, "cost_usd": 0.5}));
     assert_eq!(run.stdouts(), ["did a\n", "did b\n"]);
     let reply = server.summary(&run);
-    for part in ["Completed 2 agents", "Used 200 input tokens (40 cached), 20 output, $0.50.", "ok: did b", "denied: Write"] {
+    for part in
+        ["Completed 2 agents", "Used 200 input tokens (40 cached), 20 output, $0.50.", "ok: did b", "denied: Write"]
+    {
         assert_has(&reply, part);
     }
     assert!(!reply.contains("noise"));
@@ -44,7 +47,12 @@ fn a_prompt_arrives_whole_on_stdin_whatever_it_starts_with() {
 /// Known failure 3.
 #[test]
 fn an_agent_that_never_reads_a_long_prompt_blocks_nothing() {
-    let run = Sandbox::new().script("claude", "echo fine").server().agent("claude", "{{item}}", ["x".repeat(300_000)], json!({}));
+    let run = Sandbox::new().script("claude", "echo fine").server().agent(
+        "claude",
+        "{{item}}",
+        ["x".repeat(300_000)],
+        json!({}),
+    );
     run.assert_all_ok();
 }
 
@@ -78,7 +86,8 @@ fn five_silent_timeouts_in_a_row_stop_the_run() {
 fn what_an_agent_leaves_in_the_background_ends_with_its_item() {
     let body = "if [ $item = 1 ]; then setsid sleep 600 >/dev/null 2>&1 & echo $! > pid; answer left
         elif kill -0 $(cat pid); then answer alive; else answer gone; fi";
-    let run = Sandbox::new().fake_claude(body).server().agent("claude", "{{item}}", numbers(2), json!({"concurrency": 1}));
+    let run =
+        Sandbox::new().fake_claude(body).server().agent("claude", "{{item}}", numbers(2), json!({"concurrency": 1}));
     assert_eq!(run.column("output"), ["left", "gone"]);
 }
 
@@ -86,7 +95,8 @@ fn what_an_agent_leaves_in_the_background_ends_with_its_item() {
 #[test]
 fn exit_0_is_not_success() {
     let body = "case $item in error) refuse 400;; half) begin;; esac; exit 0";
-    let run = Sandbox::new().fake_claude(body).server().agent("claude", "{{item}}", ["error", "half", "mute"], json!({}));
+    let run =
+        Sandbox::new().fake_claude(body).server().agent("claude", "{{item}}", ["error", "half", "mute"], json!({}));
     assert_eq!(run.statuses(), ["failed"; 3]);
     let errors = run.column("error");
     assert!(errors[0].contains("400") && errors[1] != errors[2], "{errors:?}");
@@ -96,7 +106,12 @@ fn exit_0_is_not_success() {
 #[test]
 fn an_adapter_can_remove_a_variable_and_the_settings_can_add_one() {
     let sandbox = Sandbox::new().env("CLAUDECODE", "1").config("[agents.claude]\nenv = { EXTRA = 'given' }");
-    let run = sandbox.fake_claude("answer \"${CLAUDECODE-unset} $EXTRA\"").server().agent("claude", "{{item}}", ["a"], json!({}));
+    let run = sandbox.fake_claude("answer \"${CLAUDECODE-unset} $EXTRA\"").server().agent(
+        "claude",
+        "{{item}}",
+        ["a"],
+        json!({}),
+    );
     assert_eq!(run.column("output"), ["unset given"]);
 }
 
@@ -124,7 +139,8 @@ fn a_cli_that_cannot_run_is_one_error_before_anything_starts() {
     assert_has(&error, &format!("`claude` is not on PATH ({})", bin.display()));
     assert_has(&error, "agents.claude.program");
     for line in ["#!/no/such/node", "#!/usr/bin/env no-such-node"] {
-        let sandbox = sandbox.clone().script("far", "").config(format!("[agents.claude]\nprogram = '{}/far'", bin.display()));
+        let sandbox =
+            sandbox.clone().script("far", "").config(format!("[agents.claude]\nprogram = '{}/far'", bin.display()));
         std::fs::write(bin.join("far"), line).unwrap();
         assert_has(&refusal(&mut sandbox.server(), json!({})), "the interpreter on its #! line");
     }
@@ -132,7 +148,10 @@ fn a_cli_that_cannot_run_is_one_error_before_anything_starts() {
 
 #[test]
 fn costly_slips_are_refused_before_anything_starts() {
-    let sandbox = Sandbox::new().fake_claude("answer x").config("[agents.claude]\naccess = 'edit'").env("PAR5_DISABLE_CODEX", "1");
+    let sandbox = Sandbox::new()
+        .fake_claude("answer x")
+        .config("[agents.claude]\naccess = 'edit'")
+        .env("PAR5_DISABLE_CODEX", "1");
     sandbox.write("par5.toml", "[agents.local]\nadapter = 'command'");
     let mut server = sandbox.server();
     for (options, message) in [
@@ -169,7 +188,12 @@ fn an_answer_is_held_to_the_schema_and_a_retry_is_told_what_was_wrong() {
         *wrong*) echo '{"size": "two"}';;
         *) echo 'no idea';; esac"#;
     let sandbox = Sandbox::new().script("plain", body).config("[agents.plain]\nadapter = 'command'\nprogram = 'plain'");
-    let run = sandbox.server().agent("plain", "{{item}}", ["fenced", "wrong", "prose"], json!({"output_schema": schema, "retries": 1}));
+    let run = sandbox.server().agent(
+        "plain",
+        "{{item}}",
+        ["fenced", "wrong", "prose"],
+        json!({"output_schema": schema, "retries": 1}),
+    );
     assert_eq!(run.column("answer"), [r#"{"size":1}"#, r#"{"size":2}"#, ""]);
     assert_eq!(run.item(3)["error"], "failed the schema: the answer holds no JSON");
 }

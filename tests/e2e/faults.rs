@@ -17,7 +17,8 @@ fn an_item_that_cannot_be_an_argument_fails_alone_and_is_not_retried() {
 
 #[test]
 fn endless_output_is_stopped_at_the_limit() {
-    let run = Server::start().shell("head -c $item /dev/zero", ["2000000000", "5"]);
+    let mut server = Server::start();
+    let run = server.shell("head -c $item /dev/zero", ["2000000000", "5"]);
     assert_eq!(run.column("error"), ["failed with too much output: the limit is 1 GiB an item", ""]);
     assert_eq!(fs::metadata(&run.column("stdout_path")[0]).unwrap().len(), 1 << 30);
 }
@@ -26,7 +27,8 @@ fn endless_output_is_stopped_at_the_limit() {
 #[test]
 fn a_low_descriptor_limit_is_raised_or_slows_the_run() {
     let mut server = Sandbox::new().server_after("ulimit -Sn 256");
-    let run = server.shell_with("echo >> started; sleep 600", numbers(200), json!({"concurrency": 200, "wait_seconds": 0}));
+    let run =
+        server.shell_with("echo >> started; sleep 600", numbers(200), json!({"concurrency": 200, "wait_seconds": 0}));
     server.sandbox.until_lines("started", 200);
     assert_eq!(server.get(run.id())["notes"], json!([]));
 
@@ -72,13 +74,18 @@ fn without_a_usable_home_records_go_to_the_temp_folder() {
 fn an_unusable_temp_folder_is_one_error() {
     let mut server = Sandbox::new().env("TMPDIR", "/dev/null/tmp").server();
     let list = server.list(["a"]);
-    assert_has(&server.error("run_shell_across_list", json!({"list_id": list, "command": "true"})), "set TMPDIR or results_dir");
+    assert_has(
+        &server.error("run_shell_across_list", json!({"list_id": list, "command": "true"})),
+        "set TMPDIR or results_dir",
+    );
     assert_eq!(server.json("list_runs", json!({}))["runs"], json!([]));
 }
 
 #[test]
 fn output_or_a_journal_that_cannot_be_written_stops_the_run_resumably() {
-    for (command, count) in [("echo $item >> log; head -c $((item / 3 * 9000)) /dev/zero", 5), ("echo $item >> log", 100)] {
+    for (command, count) in
+        [("echo $item >> log; head -c $((item / 3 * 9000)) /dev/zero", 5), ("echo $item >> log", 100)]
+    {
         let sandbox = Sandbox::new();
         let mut server = sandbox.server_after("ulimit -f 8");
         let run = server.shell_with(command, numbers(count), json!({"concurrency": 1}));

@@ -19,7 +19,10 @@ fn a_list_is_made_read_replaced_and_deleted() {
     assert_eq!(shown, format!("List \"{id}\" has 4 items:\n\n1. b\n2. \n3. b\n4. x\\ny"));
     assert_has(&server.text("update_list", json!({"list_id": id, "items": ["z"]})), "from 4 items to 1 items");
     let other = server.list([""; 0]);
-    assert_eq!(server.text("list_all_lists", json!({})), format!("2 lists:\n\n- \"{id}\": 1 items\n- \"{other}\": 0 items"));
+    assert_eq!(
+        server.text("list_all_lists", json!({})),
+        format!("2 lists:\n\n- \"{id}\": 1 items\n- \"{other}\": 0 items")
+    );
     assert_has(&server.text("delete_list", json!({"list_id": id})), "had 1 items");
     assert_has(&server.error("delete_list", json!({"list_id": id})), &format!("\"{id}\""));
 }
@@ -42,10 +45,9 @@ fn get_list_pages_within_the_budget_and_misses_nothing() {
 #[test]
 fn a_shell_list_has_trimmed_lines_or_exact_nul_ended_parts() {
     let mut server = Server::start();
-    for (command, expected) in [
-        (r"printf '  a \r\n\n\nb\na'", vec!["[a]", "[b]", "[a]"]),
-        (r"printf ' a\nb \0c\0'", vec!["[ a\nb ]", "[c]"]),
-    ] {
+    for (command, expected) in
+        [(r"printf '  a \r\n\n\nb\na'", vec!["[a]", "[b]", "[a]"]), (r"printf ' a\nb \0c\0'", vec!["[ a\nb ]", "[c]"])]
+    {
         let list = server.list_from("create_list_from_shell", json!({"command": command}));
         let run = server.run("run_shell_across_list", json!({"list_id": list, "command": "printf '[%s]' $item"}));
         assert_eq!(run.stdouts(), expected);
@@ -90,6 +92,7 @@ fn a_run_gives_a_list_of_its_failures_or_of_what_it_printed() {
     let run = server.shell("echo $item.a; echo $item.b; [ $item != 2 ]", numbers(3));
     let failed = server.text("create_list_from_run", json!({"run_id": run.id(), "status": "failed"}));
     assert!(failed.ends_with("\n1. 2"), "{failed}");
-    let next = server.list_from("create_list_from_run", json!({"run_id": run.id(), "status": "ok", "from_output": true}));
+    let next =
+        server.list_from("create_list_from_run", json!({"run_id": run.id(), "status": "ok", "from_output": true}));
     assert!(server.text("get_list", json!({"list_id": next})).ends_with("1. 1.a\n2. 1.b\n3. 3.a\n4. 3.b"));
 }

@@ -2,10 +2,20 @@
 
 mod support;
 
+mod agents;
 mod command_lines;
 mod dist;
 mod export;
+mod faults;
 mod files;
 mod items;
+mod lists;
 mod protocol;
+mod records;
+mod replies;
+mod running;
+mod settings;
+mod spending;
+mod stopping;
+mod terminal;
 mod transcripts;

@@ -93,7 +93,10 @@ fn a_format_1_record_of_commands_opens_whole_and_resumes() {
     let run = sandbox.server().get(&id);
     assert_eq!(run.statuses(), ["ok", "failed", "timed_out", "interrupted", "pending"]);
     assert_eq!(run.column("item"), ["ok", "fail", "hang", "crash", "later"]);
-    assert_eq!((&run["stop_reason"], &run.item(2)["error"]), (&json!("interrupted"), &json!("failed with exit 3: broken")));
+    assert_eq!(
+        (&run["stop_reason"], &run.item(2)["error"]),
+        (&json!("interrupted"), &json!("failed with exit 3: broken"))
+    );
     sandbox.write("mended", "");
     let run = sandbox.server().resume(&run, json!({"retry_failed": true}));
     assert_eq!(run.column("output")[1..], ["fail two", "hang three", "crash four", "later five"]);
@@ -106,7 +109,7 @@ fn a_format_1_record_of_agents_keeps_answers_and_spending() {
     let run = Run(sandbox.server().json("get_run", json!({"run_id": id})));
     assert_eq!(run.statuses(), ["ok", "failed", "pending"]);
     assert_eq!((&run.item(1)["answer"], &run.item(1)["denied"]), (&json!({"size": 1}), &json!(["Write a.txt"])));
-    assert_eq!(run["usage"], json!({"input_tokens": 300, "output_tokens": 30, "cached_tokens": 60, "cost_usd": 0.75}));
+    assert_eq!(run["usage"], json!({"input_tokens": 300, "output_tokens": 30, "cached_tokens": 60, "cost_usd": 0.5}));
     assert_eq!(run["stop_reason"], "rate_limit");
 }
 

@@ -31,10 +31,22 @@ fn eight_broken_files_among_300_are_named_with_their_errors_in_one_short_reply()
 #[test]
 fn the_line_that_explains_a_failure_is_picked_from_the_noise() {
     let cases = [
-        ("  File \"a.py\", line 1\n    raise Error:(\n    ^\nSyntaxError: '(' was never closed\n", "SyntaxError: '(' was never closed"),
-        ("Traceback (most recent call last):\n  f()\nKeyError: 1\n\nTraceback (most recent call last):\n  g()\nValueError: no\n", "ValueError: no"),
-        ("warning: x\n\x1b[31merror[E0308]\x1b[0m: mismatched types\n --> a.rs\nerror: could not compile\n", "error[E0308]: mismatched types"),
-        ("a.js:1\nthrow e\n^\n\nTypeError: x is not a function\n    at f (a.js:1)\n\nNode.js v20\n", "TypeError: x is not a function"),
+        (
+            "  File \"a.py\", line 1\n    raise Error:(\n    ^\nSyntaxError: '(' was never closed\n",
+            "SyntaxError: '(' was never closed",
+        ),
+        (
+            "Traceback (most recent call last):\n  f()\nKeyError: 1\n\nTraceback (most recent call last):\n  g()\nValueError: no\n",
+            "ValueError: no",
+        ),
+        (
+            "warning: x\n\x1b[31merror[E0308]\x1b[0m: mismatched types\n --> a.rs\nerror: could not compile\n",
+            "error[E0308]: mismatched types",
+        ),
+        (
+            "a.js:1\nthrow e\n^\n\nTypeError: x is not a function\n    at f (a.js:1)\n\nNode.js v20\n",
+            "TypeError: x is not a function",
+        ),
         ("starting\ncannot reach the host\n\n", "cannot reach the host"),
     ];
     let run = Server::start().shell("printf %s $item >&2; false", cases.map(|(output, _)| output));
@@ -48,7 +60,12 @@ fn a_small_run_has_the_predecessors_line_for_each_item() {
     let reply = server.summary(&run);
     let lines: Vec<_> = reply.lines().filter(|line| line.starts_with("- ")).collect();
     let expected = run["items"].as_array().unwrap().iter().map(|item| {
-        format!("- {}: stdout at {}, stderr at {}", item["item"].as_str().unwrap(), item["stdout_path"], item["stderr_path"])
+        format!(
+            "- {}: stdout at {}, stderr at {}",
+            item["item"].as_str().unwrap(),
+            item["stdout_path"],
+            item["stderr_path"]
+        )
     });
     assert_eq!(lines, expected.collect::<Vec<_>>());
     assert_has(&reply, "  ok:\n    out a\n");
@@ -75,14 +92,18 @@ fn identical_outputs_are_shown_once() {
 #[test]
 fn five_thousand_failures_fit_and_hide_no_rare_one() {
     let mut server = Server::start();
-    let run = server.shell("echo \"error: item $item is wrong\" >&2; [ $item = 4321 ] && exit 9; exit 1", numbers(5000));
+    let run =
+        server.shell("echo \"error: item $item is wrong\" >&2; [ $item = 4321 ] && exit 9; exit 1", numbers(5000));
     let reply = server.summary(&run);
     assert!(reply.len() <= 16_000 && !reply.contains("Cut at"), "{}", reply.len());
     assert_has(&reply, "Failed with exit 9:\n  4321 4321: error: item 4321 is wrong");
     let named = reply.matches("is wrong").count();
     assert_has(&reply, &format!("{} more failed, not named here: get_run(", 5000 - named));
     let last = server.json("get_run", json!({"run_id": run.id(), "status": "failed", "offset": 4950}));
-    assert_eq!((last["items"].as_array().unwrap().len(), &last["next_offset"], &run["next_offset"]), (50, &json!(null), &json!(100)));
+    assert_eq!(
+        (last["items"].as_array().unwrap().len(), &last["next_offset"], &run["next_offset"]),
+        (50, &json!(null), &json!(100))
+    );
 }
 
 /// Known failure 12.
@@ -142,7 +163,8 @@ fn files_hold_exact_bytes_and_pages_split_no_character() {
 #[test]
 fn get_run_filters_searches_and_pages() {
     let mut server = Server::start();
-    let run = server.shell("echo first; echo value $item; [ $((item % 10)) != 0 ] || { echo ten >&2; false; }", numbers(30));
+    let run =
+        server.shell("echo first; echo value $item; [ $((item % 10)) != 0 ] || { echo ten >&2; false; }", numbers(30));
     let page = server.text("get_run", json!({"run_id": run.id(), "status": "failed", "offset": 1, "limit": 1}));
     assert_has(&page, "2-2 of 3 failed items:\n20 20: failed with exit 1:\n    first\n    value 20\n  stderr: ten\n");
     assert!(page.ends_with("status=\"failed\", offset=2)"), "{page}");

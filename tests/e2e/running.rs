@@ -42,7 +42,10 @@ fn output_is_in_its_file_while_the_item_runs() {
     let mut server = Server::start();
     let run = server.shell_with("echo early; sleep 600", ["a"], json!({"wait_seconds": 0}));
     server.sandbox.until_lines(&format!("{}/a.stdout.txt", run["output_dir"].as_str().unwrap()), 1);
-    assert_eq!(server.json("read_output", json!({"run_id": run.id(), "index": 1})), json!({"text": "early\n", "next_offset": 6}));
+    assert_eq!(
+        server.json("read_output", json!({"run_id": run.id(), "index": 1})),
+        json!({"text": "early\n", "next_offset": 6})
+    );
 }
 
 #[test]
@@ -59,7 +62,8 @@ fn children_get_their_place_in_the_run_and_a_true_pwd() {
 
 #[test]
 fn reopening_stderr_or_stdout_truncates_nothing() {
-    let run = Server::start().shell("echo 1 >&2; echo 2 >/dev/stderr; echo a; echo b | tee /dev/stderr >/dev/stdout", ["x"]);
+    let mut server = Server::start();
+    let run = server.shell("echo 1 >&2; echo 2 >/dev/stderr; echo a; echo b | tee /dev/stderr >/dev/stdout", ["x"]);
     assert_eq!((&*run.stdouts()[0], &*run.stderrs()[0]), ("a\nb\n", "1\n2\nb\n"));
 }
 
@@ -127,7 +131,8 @@ fn max_failures_stops_new_starts_and_counts_anew_on_resume() {
 #[test]
 fn a_pilot_leaves_the_rest_for_a_resume_that_repeats_nothing() {
     let mut server = Server::start();
-    let run = server.shell_with("echo $item >> log; [ $item != 1 ] || [ -e fixed ]", numbers(5), json!({"max_items": 2}));
+    let run =
+        server.shell_with("echo $item >> log; [ $item != 1 ] || [ -e fixed ]", numbers(5), json!({"max_items": 2}));
     assert_eq!(run.statuses(), ["failed", "ok", "pending", "pending", "pending"]);
     assert_has(&server.summary(&run), &format!("resume_run(run_id=\"{}\")", &run.id()[..8]));
     server.sandbox.write("fixed", "");
@@ -143,7 +148,8 @@ fn a_pilot_leaves_the_rest_for_a_resume_that_repeats_nothing() {
 fn a_dry_run_shows_the_commands_and_starts_nothing() {
     let mut server = Server::start();
     let list = server.list(["a b", "c", "d", "e", "f", "g"]);
-    let reply = server.text("run_shell_across_list", json!({"list_id": list, "command": "touch $item", "dry_run": true}));
+    let reply =
+        server.text("run_shell_across_list", json!({"list_id": list, "command": "touch $item", "dry_run": true}));
     for part in ["6 commands would run", "runs: touch 'a b'", "and 1 more"] {
         assert_has(&reply, part);
     }
@@ -155,7 +161,11 @@ fn a_dry_run_shows_the_commands_and_starts_nothing() {
 fn an_item_is_ok_only_if_its_check_passes() {
     let mut server = Server::start();
     let check = "echo $item >> checked; grep -q good $item || { echo \"error: $item is not good\"; exit 2; }";
-    let run = server.shell_with("echo $item > $item; [ $item != broken ]", ["good", "bad", "broken"], json!({"check": check}));
+    let run = server.shell_with(
+        "echo $item > $item; [ $item != broken ]",
+        ["good", "bad", "broken"],
+        json!({"check": check}),
+    );
     assert_eq!(run.column("error"), ["", "failed the check with exit 2: error: bad is not good", "failed with exit 1"]);
     assert!(!server.sandbox.read("checked").contains("broken"));
     let printed = server.text("read_output", json!({"run_id": run.id(), "index": 2, "stream": "check"}));

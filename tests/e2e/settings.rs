@@ -20,7 +20,7 @@ fn a_bad_file_is_an_error_with_its_line_and_key() {
         ("wait_seconds = 'soon'", ["`wait_seconds`", "forever"]),
         ("[agents.claude]\n\naccess = 'all'", ["line 3, `access`", "read_only"]),
         ("[agents.claude]\nprices = { input = 1 }", ["line 2, `prices`", "output"]),
-        ("[launchers.x]\nprefix = []", ["line 2, `prefix`", "a program"]),
+        ("[launchers.x]\nprefix = []", ["`[launchers.x]`", "a program"]),
         ("concurrency = ", ["par5.toml, line 1", "`concurrency`"]),
     ] {
         let error = refusal(&Sandbox::new().config(text));
@@ -31,7 +31,12 @@ fn a_bad_file_is_an_error_with_its_line_and_key() {
 #[test]
 fn a_bad_variable_is_an_error_with_its_name() {
     let batch_sizes = ["0", "-1", "junk", "0x10", "2000"].map(|value| ("PAR5_BATCH_SIZE", value));
-    let others = [("PAR5_WAIT_SECONDS", "-1"), ("PAR5_MAX_REPLY_BYTES", "big"), ("PAR5_CLAUDE_ARGS", "it's"), ("PAR5_CONFIG", "none.toml")];
+    let others = [
+        ("PAR5_WAIT_SECONDS", "-1"),
+        ("PAR5_MAX_REPLY_BYTES", "big"),
+        ("PAR5_CLAUDE_ARGS", "it's"),
+        ("PAR5_CONFIG", "none.toml"),
+    ];
     for (name, value) in batch_sizes.into_iter().chain(others) {
         assert_has(&refusal(&Sandbox::new().script("claude", "").env(name, value)), name);
     }
@@ -44,14 +49,20 @@ fn a_corrected_file_needs_no_restart() {
     let list = server.list(["a"]);
     server.error("run_shell_across_list", json!({"list_id": list, "command": "true"}));
     let sandbox = sandbox.config("results_dir = '~/kept'");
-    assert_has(server.shell("true", ["a"])["output_dir"].as_str().unwrap(), &format!("{}/home/kept/", sandbox.root.display()));
+    assert_has(
+        server.shell("true", ["a"])["output_dir"].as_str().unwrap(),
+        &format!("{}/home/kept/", sandbox.root.display()),
+    );
 }
 
 #[test]
 fn a_file_saved_on_windows_works() {
     let text = "\u{feff}# Réglages\r\nresults_dir = \"out\"\r\n";
     for bytes in [text.as_bytes().to_vec(), text.encode_utf16().flat_map(u16::to_le_bytes).collect()] {
-        assert_has(&Sandbox::new().config(bytes).server().shell("true", ["a"])["output_dir"].to_string(), "/.config/par5/out/");
+        assert_has(
+            &Sandbox::new().config(bytes).server().shell("true", ["a"])["output_dir"].to_string(),
+            "/.config/par5/out/",
+        );
     }
 }
 
@@ -70,17 +81,24 @@ fn the_flag_names_the_file_before_the_variable_and_the_working_folders_is_never_
 
 #[test]
 fn argument_variables_are_shell_text_and_win_over_the_file() {
-    let sandbox = Sandbox::new().script("claude", SHOW_ARGS).config("agent_args = ['file all']\n[agents.claude]\nargs = ['file own']");
+    let sandbox = Sandbox::new()
+        .script("claude", SHOW_ARGS)
+        .config("agent_args = ['file all']\n[agents.claude]\nargs = ['file own']");
     let args = |sandbox: &Sandbox| sandbox.server().agent("claude", "{{item}}", ["a"], json!({})).stdouts().remove(0);
     assert_has(&args(&sandbox), "[file all][file own]");
-    let sandbox = sandbox.env("PAR5_AGENT_ARGS", r#""b c" 'd e' f\ g """#).env("PAR5_CLAUDE_ARGS", "~/y $WORD $(echo z) # why");
-    assert_has(&args(&sandbox.clone().env("WORD", "w")), &format!("[b c][d e][f g][][{}/home/y][w][z]", sandbox.root.display()));
+    let sandbox =
+        sandbox.env("PAR5_AGENT_ARGS", r#""b c" 'd e' f\ g """#).env("PAR5_CLAUDE_ARGS", "~/y $WORD $(echo z) # why");
+    assert_has(
+        &args(&sandbox.clone().env("WORD", "w")),
+        &format!("[b c][d e][f g][][{}/home/y][w][z]", sandbox.root.display()),
+    );
 }
 
 #[test]
 fn a_profile_has_its_own_program_model_and_access() {
     let config = "[agents.re-viewer]\nadapter = 'claude'\nprogram = 'other'\nmodel = 'small'\naccess = 'read_only'";
-    let mut server = Sandbox::new().script("other", SHOW_ARGS).config(config).env("PAR5_RE_VIEWER_ARGS", "--own").server();
+    let mut server =
+        Sandbox::new().script("other", SHOW_ARGS).config(config).env("PAR5_RE_VIEWER_ARGS", "--own").server();
     let args = server.agent("re-viewer", "{{item}}", ["a"], json!({})).stdouts().remove(0);
     assert!(args.contains("[--model][small]") && args.contains("[--own]") && !args.contains("dangerously"), "{args}");
     assert_has(&server.agent("re-viewer", "{{item}}", ["a"], json!({"model": "big"})).stdouts()[0], "[--model][big]");

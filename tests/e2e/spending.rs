@@ -39,7 +39,8 @@ fn a_rate_limit_pauses_every_run_of_the_agent_and_spends_no_retry() {
 
 #[test]
 fn a_limit_that_will_last_stops_the_run_and_says_until_when() {
-    let sandbox = Sandbox::new().fake_claude("begin; [ $item -lt 3 ] || [ -e lifted ] || { retrying 429 7200000; sleep 600; }; answer ok");
+    let sandbox = Sandbox::new()
+        .fake_claude("begin; [ $item -lt 3 ] || [ -e lifted ] || { retrying 429 7200000; sleep 600; }; answer ok");
     let mut server = sandbox.server();
     let run = server.agent("claude", "{{item}}", numbers(6), json!({"concurrency": 1}));
     assert_eq!((&run["stop_reason"], run.count("ok"), run.count("pending")), (&json!("rate_limit"), 2, 4));
@@ -79,8 +80,14 @@ fn a_cap_that_cannot_be_measured_is_refused_and_prices_make_it_measurable() {
     let sandbox = Sandbox::new().script("codex", CODEX).config("[agents.plain]\nadapter = 'command'\nprogram = 'cat'");
     let mut server = sandbox.server();
     let list = server.list(numbers(9));
-    for (agent, cap, fix) in [("codex", "max_cost_usd", "agents.codex.prices"), ("plain", "max_total_tokens", "max_items")] {
-        assert_has(&server.error("run_agent_across_list", json!({"list_id": list, "agent": agent, "prompt": "{{item}}", cap: 5})), fix);
+    for (agent, cap, fix) in
+        [("codex", "max_cost_usd", "agents.codex.prices"), ("plain", "max_total_tokens", "max_items")]
+    {
+        assert_has(
+            &server
+                .error("run_agent_across_list", json!({"list_id": list, "agent": agent, "prompt": "{{item}}", cap: 5})),
+            fix,
+        );
     }
     sandbox.config("[agents.codex]\nprices = { input = 2, cached = 0.5, output = 10.0 }");
     let run = server.agent("codex", "{{item}}", numbers(9), json!({"max_cost_usd": 4}));
@@ -114,4 +121,14 @@ fn spending_survives_a_kill_in_mid_attempt() {
     until("usage is reported", || server.get(run.id())["usage"]["input_tokens"] == 70);
     server.kill(false);
     assert_eq!(sandbox.server().get(run.id()).item(1)["usage"]["output_tokens"], 7);
+}
+
+#[test]
+fn tokens_that_came_with_no_cost_still_count_against_the_cap() {
+    let message =
+        r#"{"type":"assistant","session_id":"s","message":{"id":"m","content":[],"usage":{"input_tokens":220}}}"#;
+    let mut server = Sandbox::new().fake_claude(&format!("[ $item = 2 ] && answer ok || echo '{message}'")).server();
+    let run = server.agent("claude", "{{item}}", numbers(9), json!({"max_cost_usd": 1}));
+    assert_eq!((&run["stop_reason"], run.count("ok"), run.count("failed")), (&json!("budget"), 1, 2));
+    assert_has(&server.summary(&run), "$0.25 plus the unreported cost of 440 of those tokens");
 }

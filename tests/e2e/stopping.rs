@@ -29,7 +29,8 @@ fn start_stubborn(server: &mut Server) -> Run {
 #[test]
 fn a_timeout_ends_every_descendant_of_that_item() {
     let mut server = Server::start();
-    let command = format!("[ $item = 1 ] || {{ for pid in $(cat pids); do ! kill -0 $pid || exit; done; exit 0; }}\n{STUBBORN}");
+    let command =
+        format!("[ $item = 1 ] || {{ for pid in $(cat pids); do ! kill -0 $pid || exit; done; exit 0; }}\n{STUBBORN}");
     let run = server.shell_with(&command, numbers(2), json!({"timeout_seconds": 3, "concurrency": 1}));
     assert_eq!(server.sandbox.read("pids").lines().count(), 4);
     assert_eq!(run.statuses(), ["timed_out", "ok"]);
@@ -52,7 +53,11 @@ fn a_cancel_ends_every_descendant_before_it_replies() {
 #[test]
 fn a_stopped_item_may_clean_up_first() {
     let mut server = Server::start();
-    let run = server.shell_with("trap 'sleep 0.1; echo tidy; exit' TERM; echo >> ready; sleep 600 & wait", ["a"], json!({"wait_seconds": 0}));
+    let run = server.shell_with(
+        "trap 'sleep 0.1; echo tidy; exit' TERM; echo >> ready; sleep 600 & wait",
+        ["a"],
+        json!({"wait_seconds": 0}),
+    );
     server.sandbox.until_lines("ready", 1);
     server.text("cancel_run", json!({"run_id": run.id()}));
     assert_eq!(server.get(run.id()).stdouts(), ["tidy\n"]);
@@ -77,7 +82,10 @@ fn however_the_server_ends_its_processes_do_and_the_run_shows_as_interrupted() {
         end(&mut server);
         server.exit_status();
         let run = sandbox.server().get(run.id());
-        assert_eq!((&run["stop_reason"], run.count("interrupted"), run.count("pending")), (&json!("interrupted"), 3, 2));
+        assert_eq!(
+            (&run["stop_reason"], run.count("interrupted"), run.count("pending")),
+            (&json!("interrupted"), 3, 2)
+        );
         until("nothing is left", || survivors(&sandbox).is_empty() && sandbox.processes().is_empty());
     }
 }
@@ -129,10 +137,15 @@ fn kills_at_random_moments_lose_no_result_and_repeat_no_finished_item() {
         let run = sandbox.server().shell_with(command, numbers(200), json!({"max_items": 1}));
         loop {
             let mut server = sandbox.server();
-            let pages = [0, 100].map(|offset| Run(server.json("get_run", json!({"run_id": run.id(), "status": "ok", "offset": offset}))));
+            let pages = [0, 100].map(|offset| {
+                Run(server.json("get_run", json!({"run_id": run.id(), "status": "ok", "offset": offset})))
+            });
             assert!(!pages[0].is_active() && pages[0].count("failed") == 0);
             for page in &pages {
-                assert_eq!(page.stdouts(), page.column("item").iter().map(|item| format!("{item}\n")).collect::<Vec<_>>());
+                assert_eq!(
+                    page.stdouts(),
+                    page.column("item").iter().map(|item| format!("{item}\n")).collect::<Vec<_>>()
+                );
             }
             let ok: HashSet<String> = pages.iter().flat_map(|page| page.column("item")).collect();
             if ok.len() == 200 {

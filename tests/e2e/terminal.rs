@@ -11,22 +11,33 @@ fn parts(output: Output) -> (Option<i32>, String, String) {
 }
 
 fn newest(sandbox: &Sandbox) -> Run {
-    Run(serde_json::from_slice::<serde_json::Value>(&sandbox.cli(&["runs", "--json"]).stdout).unwrap()["runs"][0].take())
+    Run(serde_json::from_slice::<serde_json::Value>(&sandbox.cli(&["runs", "--json"]).stdout).unwrap()["runs"][0]
+        .take())
 }
 
 #[test]
 fn run_prints_whole_outputs_in_list_order_and_a_plain_summary_on_stderr() {
-    let command = "echo $item begins; [ $item = b ] || until [ -e b ]; do sleep 0.02; done; touch $item; echo $item ends";
+    let command =
+        "echo $item begins; [ $item = b ] || until [ -e b ]; do sleep 0.02; done; touch $item; echo $item ends";
     let (status, stdout, stderr) = parts(Sandbox::new().cli(&["run", command, "a", "b"]));
     assert_eq!((status, &*stdout), (Some(0), "a begins\na ends\nb begins\nb ends\n"));
-    assert!(stderr.starts_with("Completed 2 commands") && stderr.lines().count() == 1 && !stderr.contains('\x1b'), "{stderr}");
+    assert!(
+        stderr.starts_with("Completed 2 commands") && stderr.lines().count() == 1 && !stderr.contains('\x1b'),
+        "{stderr}"
+    );
 }
 
 #[test]
 fn items_come_from_stdin_when_there_are_no_arguments() {
     let sandbox = Sandbox::new();
     let mut command = sandbox.command(BINARY);
-    let mut child = command.args(["run", "-j2", "echo [$item]"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child = command
+        .args(["run", "-j2", "echo [$item]"])
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
     child.stdin.take().unwrap().write_all(b"a,b\r\n\r\nc,d\r\n").unwrap();
     assert_eq!(child.wait_with_output().unwrap().stdout, b"[a,b]\n[c,d]\n");
 }
@@ -70,14 +81,23 @@ fn a_run_is_listed_shown_and_resumed() {
     assert_has(&parts(sandbox.cli(&["show", id])).1, "ok: out a");
     assert_has(&parts(sandbox.cli(&["show", id, "--match", "t b"])).1, "1-1 of 1 matching");
     assert_eq!(parts(sandbox.cli(&["show", id, "--index", "2"])).1, "out b\n");
-    assert_eq!(serde_json::from_slice::<serde_json::Value>(&sandbox.cli(&["show", id, "--json"]).stdout).unwrap(), sandbox.server().get(id).0);
+    assert_eq!(
+        serde_json::from_slice::<serde_json::Value>(&sandbox.cli(&["show", id, "--json"]).stdout).unwrap(),
+        sandbox.server().get(id).0
+    );
 }
 
 #[test]
 fn a_closed_pipe_ends_the_run_quietly() {
     let sandbox = Sandbox::new();
     let command = "case $item in 2) until [ -e closed ]; do sleep 0.02; done;; 3) sleep 600;; esac; echo $item";
-    let mut child = sandbox.command(BINARY).args(["run", command, "1", "2", "3"]).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = sandbox
+        .command(BINARY)
+        .args(["run", command, "1", "2", "3"])
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     assert_eq!(BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap(), "1");
     sandbox.write("closed", "");
     assert_eq!(parts(child.wait_with_output().unwrap()), (Some(141), String::new(), String::new()));
@@ -88,7 +108,8 @@ fn a_closed_pipe_ends_the_run_quietly() {
 fn a_terminal_gets_a_progress_bar_and_ctrl_c_says_how_to_resume() {
     let sandbox = Sandbox::new().fake_claude("case $item in 1) answer one;; 2) refuse 400;; *) sleep 600;; esac");
     let mut terminal = Terminal::new();
-    let mut child = terminal.spawn(sandbox.command(BINARY).args(["run", "--agent", "claude", "{{item}}", "1", "2", "3"]));
+    let mut child =
+        terminal.spawn(sandbox.command(BINARY).args(["run", "--agent", "claude", "{{item}}", "1", "2", "3"]));
     terminal.until_shown("1 ok, 1 failed, 1 running; $0.25");
     assert_has(&terminal.shown(), "2/3 ETA");
     terminal.press_ctrl_c();
@@ -126,7 +147,11 @@ fn an_item_that_asks_on_the_terminal_fails_at_once() {
 fn watch_shows_a_servers_run_live_until_it_is_cancelled() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.server();
-    let run = server.shell_with("echo old; echo working on $item; sleep 600", numbers(3), json!({"concurrency": 2, "wait_seconds": 0}));
+    let run = server.shell_with(
+        "echo old; echo working on $item; sleep 600",
+        numbers(3),
+        json!({"concurrency": 2, "wait_seconds": 0}),
+    );
     let terminal = Terminal::new();
     let mut watching = terminal.spawn(sandbox.command(BINARY).arg("watch"));
     let mut piped = sandbox.command(BINARY).args(["watch", run.id()]).stdout(Stdio::piped()).spawn().unwrap();
@@ -148,7 +173,14 @@ fn doctor_says_what_is_there_and_what_is_missing() {
     sandbox.write("par5.toml", "");
     let (status, report, _) = parts(sandbox.cli(&["doctor"]));
     assert_eq!(status, Some(0));
-    for part in ["par5.toml (not there)", "is not read unless", "version 9.9.9", "`gemini` is not on PATH", "PAR5_DISABLE_CODEX", "codex mcp add par5 -- /"] {
+    for part in [
+        "par5.toml (not there)",
+        "is not read unless",
+        "version 9.9.9",
+        "`gemini` is not on PATH",
+        "PAR5_DISABLE_CODEX",
+        "codex mcp add par5 -- /",
+    ] {
         assert_has(&report, part);
     }
     let (status, report, _) = parts(sandbox.config("nonsense = 1").cli(&["doctor"]));

@@ -1,6 +1,6 @@
 //! A run's spending caps.
 
-use crate::run::entry::{Halt, StopReason, Usage};
+use crate::run::entry::{Halt, Status, StopReason, Usage};
 use crate::run::state::State;
 
 /// Sums of prices are inexact, and a cap of exactly three items must stop at three.
@@ -10,52 +10,83 @@ const ROUNDING: f64 = 1e-9;
 pub struct Budget {
     pub cost_usd: Option<f64>,
     pub tokens: Option<u64>,
+    /// The most that the settings allow of each.
+    pub ceilings: (Option<f64>, Option<u64>),
+    pub has_prices: bool,
 }
 
-type Measure = fn(&Usage) -> f64;
+/// How one cap stands.
+struct Meter {
+    cap: f64,
+    /// By the attempts that have ended; `None` until one has said what it used.
+    spent: Option<f64>,
+    /// By each running attempt, so far.
+    running: Vec<f64>,
+}
 
 impl Budget {
     /// Why nothing more may ever start, if that is so.
     pub fn exhausted(&self, state: &State) -> Option<Halt> {
-        self.caps().next()?;
-        let used = state.usage().unwrap_or_default();
-        let unpriced = state.spent.is_some_and(|spent| spent.tokens() > 0 && spent.cost_usd.is_none());
-        let why = match (self.cost_usd, self.tokens) {
-            (Some(cap), _) if cost(&used) + ROUNDING >= cap => format!("Spending reached max_cost_usd ({cap})."),
-            (_, Some(cap)) if used.tokens() >= cap => format!("Spending reached max_total_tokens ({cap})."),
-            (Some(_), _) if unpriced => {
-                "The agent reported no cost for this model, so max_cost_usd cannot be kept. Set \
-                its `prices` in par5.toml, and start a run of the pending items."
-                    .into()
+        if let Some(meter) = self.cost(state) {
+            if meter.left() <= ROUNDING {
+                return Some(self.cost_reached());
             }
-            _ => return None,
-        };
-        Some(StopReason::Budget.because(why))
+            if meter.spent.is_none() && state.unpriced_tokens > 0 && state.counts.of(Status::Ok) > 0 && !self.has_prices
+            {
+                let why = "The agent reported no cost for this model, so max_cost_usd cannot be kept. Set its `prices` in \
+                           par5.toml.";
+                return Some(StopReason::Budget.because(why));
+            }
+        }
+        let meter = self.tokens(state).filter(|meter| meter.left() <= ROUNDING)?;
+        Some(reached("max_total_tokens", meter.cap, self.tokens == self.ceilings.1))
+    }
+
+    pub fn cost_reached(&self) -> Halt {
+        reached("max_cost_usd", self.cost_usd.unwrap_or_default(), self.cost_usd == self.ceilings.0)
     }
 
     /// Whether the running attempts are likely to use up a cap, taking each to end at the mean of those before. Until
     /// there is a mean, one runs alone: a whole first wave could cost many times the cap.
     pub fn is_committed(&self, state: &State) -> bool {
-        !state.running.is_empty()
-            && self.caps().any(|(cap, measure)| {
-                let spent = state.spent.as_ref().map_or(0.0, measure);
-                let mean = spent / state.metered.max(1) as f64;
-                let likely = state.running.values().map(|so_far| so_far.as_ref().map_or(0.0, measure).max(mean));
-                state.metered == 0 || spent + likely.sum::<f64>() + ROUNDING >= cap
+        let is_committed = |meter: Meter| {
+            meter.spent.is_none_or(|spent| {
+                let mean = spent / state.metered as f64;
+                spent + meter.running.iter().map(|so_far| so_far.max(mean)).sum::<f64>() + ROUNDING >= meter.cap
             })
+        };
+        !state.running.is_empty() && self.cost(state).into_iter().chain(self.tokens(state)).any(is_committed)
     }
 
     pub fn cost_left(&self, state: &State) -> Option<f64> {
-        self.cost_usd.map(|cap| (cap - state.usage().as_ref().map_or(0.0, cost)).max(ROUNDING))
+        self.cost(state).map(|meter| meter.left().max(ROUNDING))
     }
 
-    fn caps(&self) -> impl Iterator<Item = (f64, Measure)> {
-        let tokens: Measure = |usage| usage.tokens() as f64;
-        let by_cost = self.cost_usd.map(|cap| (cap, cost as Measure));
-        by_cost.into_iter().chain(self.tokens.map(|cap| (cap as f64, tokens)))
+    /// Tokens that came with no cost count at the rate of those that came with one.
+    fn cost(&self, state: &State) -> Option<Meter> {
+        let (cap, spent) = (self.cost_usd?, state.spent.unwrap_or_default());
+        let priced_tokens = spent.tokens() - state.unpriced_tokens;
+        let known = spent.cost_usd.filter(|cost| *cost > 0.0 || priced_tokens > 0);
+        let rate = known.filter(|_| priced_tokens > 0).map_or(0.0, |cost| cost / priced_tokens as f64);
+        let cost = |usage: Usage| usage.cost_usd.unwrap_or(usage.tokens() as f64 * rate);
+        let running = state.running.values().map(|so_far| so_far.map_or(0.0, cost)).collect();
+        Some(Meter { cap, spent: known.map(|cost| cost + state.unpriced_tokens as f64 * rate), running })
+    }
+
+    fn tokens(&self, state: &State) -> Option<Meter> {
+        let (cap, tokens) = (self.tokens? as f64, |usage: Usage| usage.tokens() as f64);
+        let running = state.running.values().map(|so_far| so_far.map_or(0.0, tokens)).collect();
+        Some(Meter { cap, spent: state.spent.map(tokens).filter(|spent| *spent > 0.0), running })
     }
 }
 
-fn cost(usage: &Usage) -> f64 {
-    usage.cost_usd.unwrap_or(0.0)
+impl Meter {
+    fn left(&self) -> f64 {
+        self.cap - self.spent.unwrap_or(0.0) - self.running.iter().sum::<f64>()
+    }
+}
+
+fn reached(name: &str, cap: f64, is_ceiling: bool) -> Halt {
+    let whose = if is_ceiling { ", a ceiling in par5.toml that no call can raise" } else { "" };
+    StopReason::Budget.because(format!("Spending reached {name} ({cap}){whose}."))
 }

@@ -84,7 +84,8 @@ impl Model {
         }
         let it = &self.scheduler;
         assert!(self.state.counts.of(Status::Running) <= self.rules.slots && it.running == self.busy.len());
-        let work_waits = !it.queue.is_empty() || !it.held.is_empty() || it.delayed.iter().any(|(at, _)| *at <= self.now);
+        let work_waits =
+            !it.queue.is_empty() || !it.held.is_empty() || it.delayed.iter().any(|(at, _)| *at <= self.now);
         let held_back = it.halt.is_some() || it.running >= it.ceiling || it.rules.budget.is_committed(&self.state);
         assert!(!work_waits || held_back, "a slot is idle while work waits: {it:?}");
     }
@@ -159,10 +160,12 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 
 fn rules() -> impl Strategy<Value = Rules> {
     let sometimes = |most: usize| prop::option::weighted(0.25, 1..most);
-    (1..6usize, 0..3u32, sometimes(6), sometimes(12), sometimes(600)).prop_map(|(slots, retries, failures, items, cap)| {
-        let budget = Budget { cost_usd: None, tokens: cap.map(|cap| cap as u64) };
-        Rules { slots, retries, max_failures: failures, max_items: items, budget }
-    })
+    (1..6usize, 0..3u32, sometimes(6), sometimes(12), sometimes(600)).prop_map(
+        |(slots, retries, failures, items, cap)| {
+            let budget = Budget { tokens: cap.map(|cap| cap as u64), ..Budget::default() };
+            Rules { slots, retries, max_failures: failures, max_items: items, budget }
+        },
+    )
 }
 
 fn seeded(cases: u32) -> Config {

@@ -1,0 +1,76 @@
+//! Fixed costs: starting the server, leaving it idle, and passing an item through an adapter.
+
+use std::time::Duration;
+
+use crate::Options;
+use crate::measure::{Turn, interleave, peak_memory, peer, report, report_ratio, sandbox, timed};
+use crate::support::{Server, json, numbers};
+
+/// How often the server's threads have been woken.
+fn wakeups(server: &Server) -> f64 {
+    let threads = std::fs::read_dir(format!("/proc/{}/task", server.pid())).expect("Linux's /proc").flatten();
+    let status: String =
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok()).collect();
+    status.lines().filter_map(|line| line.split_once("ctxt_switches:")?.1.trim().parse::<f64>().ok()).sum()
+}
+
+pub fn start(options: &Options) {
+    let sandbox = sandbox();
+    for number in 1..=20 {
+        let path = sandbox.root.join(format!("home/.config/par5/adapters/agent{number}.wasm"));
+        sandbox.write(path, include_bytes!("../../plugins/dist/claude.wasm"));
+    }
+    let ready = || {
+        let mut server = sandbox.server();
+        let tools = server.tools();
+        (server, tools)
+    };
+    let mut turns: Vec<Turn> = vec![Box::new(|| {
+        let (seconds, (_, tools)) = timed(ready);
+        assert!(json!(tools).to_string().contains("agent20"));
+        seconds
+    })];
+    if let Some(node) = peer("node") {
+        let mut command = sandbox.command(node);
+        command.args(["-e", ""]);
+        turns.push(Box::new(move || timed(|| assert!(command.status().expect("node starts").success())).0));
+    }
+    let times = interleave(options.rounds * 5, &mut turns);
+    report("start to tools/list answered, with 20 adapters, ms", times[0].iter().map(|seconds| seconds * 1e3));
+    if let Some(node) = times.get(1) {
+        report_ratio("that time, over that of node -e \"\"", &times[0], node);
+    }
+    let (server, _) = ready();
+    report("peak memory, MB", [peak_memory(server.pid())]);
+    // tokio retires its idle threads after ten seconds.
+    std::thread::sleep(Duration::from_secs(11));
+    let before = wakeups(&server);
+    std::thread::sleep(Duration::from_secs(5));
+    report("wake-ups in 5 idle seconds", [wakeups(&server) - before]);
+}
+
+/// The same program, printing a real transcript, as a command and as an agent. All of the difference is put down to the
+/// adapter, though some is the third output file and the flush of the journal.
+pub fn adapter(options: &Options) {
+    const COUNT: usize = 1000;
+    let transcript = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/transcripts/claude/tool-call.stdout");
+    let sandbox = sandbox().script("claude", &format!("exec cat '{transcript}'"));
+    let turn = |tool: &'static str, arguments: serde_json::Value| -> Turn {
+        let mut server = sandbox.server();
+        let arguments = crate::support::merged(arguments, json!({"list_id": server.list(numbers(COUNT))}));
+        Box::new(move || {
+            let (seconds, run) = timed(|| server.run(tool, arguments.clone()));
+            run.assert_all_ok();
+            seconds / COUNT as f64
+        })
+    };
+    let mut turns = [
+        turn("run_agent_across_list", json!({"agent": "claude", "prompt": "{{item}}"})),
+        turn("run_shell_across_list", json!({"command": "claude"})),
+        turn("run_shell_across_list", json!({"command": "/usr/bin/true"})),
+    ];
+    let times = interleave(options.rounds, &mut turns);
+    let extra: Vec<f64> = times[0].iter().zip(&times[1]).map(|(agent, command)| agent - command).collect();
+    report("an agent item's time beyond its program's, ms", extra.iter().map(|seconds| seconds * 1e3));
+    report_ratio("that time, over that of an item that only spawns `true`", &extra, &times[2]);
+}
