@@ -18,7 +18,8 @@ pub fn timed<T>(work: impl FnOnce() -> T) -> (f64, T) {
 pub fn interleave(rounds: u32, turns: &mut [Turn]) -> Vec<Vec<f64>> {
     let mut times = vec![Vec::new(); turns.len()];
     for round in 0..=rounds as usize {
-        for position in (0..turns.len()).map(|step| (step + round) % turns.len()) {
+        for step in 0..turns.len() {
+            let position = (step + round) % turns.len();
             let seconds = turns[position]();
             times[position].extend((round > 0).then_some(seconds));
         }

@@ -79,9 +79,9 @@ pub fn cancel(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     }
     let view = View::new(&run, None, Voice::Terminal);
     if matches.get_flag("json") {
-        say_json(&view::run_json(&run.spec, &view.state, view.now))?
+        say_json(&view::run_json(&run.spec, &view.state, view.now))?;
     } else {
-        say(&view.verdict())?
+        say(&view.verdict())?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -24,10 +24,11 @@ const SOME_NOT_OK: u8 = 1;
 const COULD_NOT_START: u8 = 2;
 const INTERRUPTED: u8 = 130;
 
-type Handler = fn(&Arc<Engine>, &ArgMatches) -> Result<ExitCode>;
+/// A subcommand's definition, and its handler.
+type Entry = (fn() -> Command, fn(&Arc<Engine>, &ArgMatches) -> Result<ExitCode>);
 
-/// Each subcommand's definition and handler, in the order of the help.
-const SUBCOMMANDS: &[(fn() -> Command, Handler)] = &[
+/// In the order of the help.
+const SUBCOMMANDS: &[Entry] = &[
     (start::run_command, start::run),
     (inspect::runs_command, inspect::runs),
     (inspect::show_command, inspect::show),

@@ -126,7 +126,7 @@ impl Supervisor {
             sources.push(Source::Server);
             fds.push(PollFd::new(server, PollFlags::IN));
         }
-        let left = wake.map(|at| at.saturating_duration_since(Instant::now()).min(Duration::from_secs(3600)));
+        let left = wake.map(|at| at.saturating_duration_since(Instant::now()).min(Duration::from_hours(1)));
         let timeout = left.and_then(|left| Timespec::try_from(left).ok());
         if poll(&mut fds, timeout.as_ref()).is_err_and(|error| error != Errno::INTR) {
             std::thread::sleep(PACE);

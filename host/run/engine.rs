@@ -282,7 +282,7 @@ impl Engine {
     fn prune(&self, settings: &Settings) {
         let (Some(keep), Ok(())) = (settings.keep, settings.check()) else { return };
         let mut pruned = lock(&self.pruned);
-        if pruned.is_none_or(|at| at.elapsed() > keep.min(Duration::from_secs(3600))) {
+        if pruned.is_none_or(|at| at.elapsed() > keep.min(Duration::from_hours(1))) {
             *pruned = Some(Instant::now());
             drop(pruned);
             self.store.prune(keep);

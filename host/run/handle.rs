@@ -40,7 +40,7 @@ pub struct Owner {
     pub guard_lock: Lock,
     /// Whether the last owner died without closing the journal.
     pub after_crash: bool,
-    owner_lock: Lock,
+    lock: Lock,
 }
 
 impl Run {
@@ -100,7 +100,7 @@ impl Run {
         state.abandon();
         let journal = Some(Journal::open(&path, offset).with_context(unwritable)?);
         *lock(&self.inner) = Inner { state: Arc::new(state), offset, journal };
-        Ok(Owner { run: self.clone(), guard_lock, after_crash, owner_lock })
+        Ok(Owner { run: self.clone(), guard_lock, after_crash, lock: owner_lock })
     }
 
     fn refreshed(&self) -> MutexGuard<'_, Inner> {
@@ -154,7 +154,7 @@ impl Drop for Owner {
             inner.offset = journal.length;
         }
         let _ = self.guard_lock.0.unlock();
-        let _ = self.owner_lock.0.unlock();
+        let _ = self.lock.0.unlock();
         self.run.released.notify_all();
     }
 }

@@ -120,9 +120,9 @@ impl Session {
                 if let Err(error) = spawned {
                     let text = format!("Only {} of {slots} slots could start: {error}. Raise `ulimit -u`.", slot - 1);
                     if slot == 1 {
-                        self.halt(StopReason::Error.because(text))
+                        self.halt(StopReason::Error.because(text));
                     } else {
-                        self.record(Entry::Note { text })
+                        self.record(Entry::Note { text });
                     }
                     break;
                 }

@@ -24,7 +24,9 @@ fn a_bad_file_is_an_error_with_its_line_and_key() {
         ("concurrency = ", ["par5.toml, line 1", "`concurrency`"]),
     ] {
         let error = refusal(&Sandbox::new().config(text));
-        parts.into_iter().for_each(|part| assert_has(&error, part));
+        for part in parts {
+            assert_has(&error, part);
+        }
     }
 }
 

@@ -177,7 +177,9 @@ proptest! {
     #[test]
     fn slots_are_never_overfull_or_idle_and_a_resume_always_finishes(total in 0..25usize, rules in rules(), steps in steps()) {
         let mut model = Model::new(total, rules);
-        steps.into_iter().for_each(|step| model.step(step));
+        for step in steps {
+            model.step(step);
+        }
         model.rules = Rules { slots: model.rules.slots, ..Rules::default() };
         model.step(Step::Crash(true));
         (0..total).for_each(|_| model.step(Step::End(0, Outcome::Ok, 1)));
