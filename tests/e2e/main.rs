@@ -3,8 +3,10 @@
 mod support;
 
 mod agents;
+mod adapter_kit;
 mod command_lines;
 mod dist;
+mod dropped_adapters;
 mod export;
 mod faults;
 mod files;
@@ -19,3 +21,4 @@ mod spending;
 mod stopping;
 mod terminal;
 mod transcripts;
+mod unruly_adapters;

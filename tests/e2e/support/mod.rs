@@ -5,6 +5,7 @@ mod run;
 mod sandbox;
 mod server;
 pub mod terminal;
+mod unruly;
 
 use std::time::{Duration, Instant};
 
@@ -13,6 +14,7 @@ pub use rustix::process::Signal;
 pub use sandbox::{BINARY, Sandbox};
 pub use serde_json::{Value, json};
 pub use server::Server;
+pub use unruly::{UNRULY, unruly_with};
 
 /// Only a hang takes this long, even on a crowded machine.
 pub const PATIENCE: Duration = Duration::from_secs(90);

@@ -69,7 +69,8 @@ impl output::GuestReader for Reader {
             return vec![Event::Usage(Usage { input_tokens: 1, cached_tokens: 0, output_tokens: 1, cost_usd })];
         }
         let event = Event::Text(format!("{text}\n"));
-        *self.answer.borrow_mut() = misbehave("line", &self.prompt).map(|()| text);
+        let outcome = self.answer.borrow().clone().and(misbehave("line", &self.prompt));
+        *self.answer.borrow_mut() = outcome.map(|()| text);
         vec![event]
     }
 
