@@ -22,6 +22,13 @@ fn main() -> ExitCode {
     if std::env::args_os().nth(1).is_some_and(|argument| argument == process::GUARD_ARGUMENT) {
         return if process::supervise().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }
+    if std::env::args_os().nth(1).is_some_and(|argument| argument == process::NODE_ARGUMENT) {
+        let Err(error) = process::serve_step(&std::env::args_os().nth(2).unwrap_or_default()) else {
+            return ExitCode::SUCCESS;
+        };
+        eprintln!("error: {error:#}");
+        return ExitCode::FAILURE;
+    }
     // Stdout is the protocol's, or the items'.
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).without_time().init();
     cli::main()

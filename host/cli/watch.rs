@@ -32,8 +32,9 @@ pub fn watch(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
             pause = Duration::from_millis(200);
         } else {
             // A pipe gets a frame only when something has happened.
-            let news = Some((view.state.counts, view.state.paused_until));
-            if std::mem::replace(&mut told, news) != news {
+            let news = Some((view.state.counts, view.state.paused_until, view.state.waiting_on.clone()));
+            if told != news {
+                told = news;
                 say(&view.frame().join("\n"))?;
             }
             pause = Duration::from_secs(1);

@@ -8,8 +8,9 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::output::Output;
-use super::protocol::{Ended, Ending, GRACE, Launch};
+use super::protocol::{Ended, Ending, GRACE, Launch, SHORT_GRACE};
 use super::spawn::{Inherited, spawn};
+use super::step::Step;
 use super::stopping::{Family, Stopping};
 use super::{is_shortage, table};
 
@@ -33,22 +34,28 @@ pub struct Child {
     last_output: Instant,
     room: u64,
     sweep: bool,
+    /// Set when this is the `srun` of a process on a node.
+    step: Option<Step>,
 }
 
 impl Child {
     pub fn start(id: u64, mut launch: Launch, inherited: &Inherited, null: &File) -> Result<Self, Ending> {
         let (stdout, out) = Output::open(launch.stdout.as_ref())?;
         let stderr = launch.stderr.as_ref().map(|path| Output::open(path.as_ref())).transpose()?;
-        let stdin = launch.stdin.take().map(|text| {
+        let request = Step::divert(&mut launch).map_err(|error| not_started(&launch, &error))?;
+        let is_step = request.is_some();
+        let stdin = request.or(launch.stdin.take().map(String::into_bytes)).map(|text| {
             let (reader, writer) = io::pipe()?;
             rustix::io::ioctl_fionbio(&writer, true)?;
-            Ok((reader, (writer, text.into_bytes(), 0)))
+            Ok((reader, (writer, text, 0)))
         });
         let stdin = stdin.transpose().map_err(|error| not_started(&launch, &error))?;
+        let step = stdin.as_ref().filter(|_| is_step).map(|(_, (writer, ..))| Step::new(writer));
+        let (step, complaints) = step.transpose().map_err(|error| not_started(&launch, &error))?.unzip();
         let stdio = [
             stdin.as_ref().map_or(null.as_fd(), |(reader, _)| reader.as_fd()),
             out.as_fd(),
-            stderr.as_ref().map_or(out.as_fd(), |(_, writer)| writer.as_fd()),
+            complaints.as_ref().or(stderr.as_ref().map(|(_, writer)| writer)).unwrap_or(&out).as_fd(),
         ];
         let pid = spawn_either(&launch, inherited, stdio).map_err(|error| not_started(&launch, &error))?;
         let now = Instant::now();
@@ -66,6 +73,7 @@ impl Child {
             last_output: now,
             room: launch.max_output,
             sweep: launch.sweep,
+            step,
         })
     }
 
@@ -88,7 +96,15 @@ impl Child {
     }
 
     pub fn pump(&mut self, stream: usize, buffer: &mut [u8]) {
-        match self.outputs[stream].pump(buffer, self.room) {
+        let length = self.outputs[stream].read(buffer);
+        let Some(step) = &mut self.step else { return self.save(stream, &buffer[..length]) };
+        for (stream, bytes) in step.receive(&buffer[..length]) {
+            self.save(stream.min(self.outputs.len() - 1), &bytes);
+        }
+    }
+
+    fn save(&mut self, stream: usize, bytes: &[u8]) {
+        match self.outputs[stream].write(bytes, self.room) {
             Ok(0) => {}
             Ok(length) => {
                 self.room -= length as u64;
@@ -106,6 +122,9 @@ impl Child {
     pub fn stop(&mut self, why: Ending, grace: Duration) {
         if self.is_running() {
             self.verdict.get_or_insert(why);
+            if let Some(step) = self.step.as_mut().filter(|_| self.stopping.is_none()) {
+                return step.stop(grace);
+            }
         }
         self.stopping.get_or_insert_with(|| Stopping::new(grace)).hasten(grace);
     }
@@ -117,6 +136,12 @@ impl Child {
                 self.stop(Ending::Stopped, GRACE);
             }
             return Some(at + LINGER).filter(|until| *until > now);
+        }
+        if let Some(at) = self.step.as_ref().and_then(|step| step.give_up_at) {
+            if at <= now {
+                self.stopping.get_or_insert_with(|| Stopping::new(SHORT_GRACE));
+            }
+            return Some(at);
         }
         if self.verdict.is_some() {
             return None;
@@ -156,6 +181,9 @@ impl Child {
         let bytes = |stream: usize| self.outputs.get(stream).map_or(0, |output| output.bytes);
         let (stdout_bytes, stderr_bytes) = (bytes(0), bytes(1));
         self.outputs.into_iter().for_each(Output::close);
+        if let Some(step) = self.step {
+            return Ended { started: step.started, how: step.ending(self.verdict), stdout_bytes, stderr_bytes };
+        }
         let how = self.verdict.or(self.exit.map(|(how, _)| how)).unwrap_or(Ending::Stopped);
         Ended { how, started: true, stdout_bytes, stderr_bytes }
     }

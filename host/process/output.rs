@@ -28,23 +28,29 @@ impl Output {
         Ok((Self { pipe: Some(pipe), bytes: 0, file: create(path).map_err(failed)?, path: path.to_owned() }, writer))
     }
 
-    /// Copies what is waiting, at most `room` bytes, and returns how much.
-    pub fn pump(&mut self, buffer: &mut [u8], room: u64) -> Result<usize, Ending> {
-        let Some(pipe) = &mut self.pipe else { return Ok(0) };
+    /// Takes what is waiting, and returns how much.
+    pub fn read(&mut self, buffer: &mut [u8]) -> usize {
+        let Some(pipe) = &mut self.pipe else { return 0 };
         let length = match pipe.read(buffer) {
             Ok(length @ 1..) => length,
-            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return Ok(0),
+            Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => return 0,
             _ => {
                 self.pipe = None;
-                return Ok(0);
+                return 0;
             }
         };
         #[cfg(target_os = "linux")]
         if self.bytes < BUFFER as u64 && self.bytes + length as u64 >= BUFFER as u64 {
             let _ = rustix::pipe::fcntl_setpipe_size(&*pipe, BUFFER);
         }
+        length
+    }
+
+    /// Saves at most `room` bytes, and returns how many.
+    pub fn write(&mut self, bytes: &[u8], room: u64) -> Result<usize, Ending> {
+        let length = bytes.len();
         let kept = (length as u64).min(room) as usize;
-        let written = self.file.write_all(&buffer[..kept]).map_err(|error| unwritable(&self.path, &error));
+        let written = self.file.write_all(&bytes[..kept]).map_err(|error| unwritable(&self.path, &error));
         self.bytes += kept as u64;
         let result = written.and(if kept < length { Err(Ending::TooMuchOutput) } else { Ok(length) });
         if result.is_err() {

@@ -34,6 +34,15 @@ pub struct Launch {
     pub max_output: u64,
     /// Whether to end what it leaves in the background.
     pub sweep: bool,
+    /// Runs it on a cluster's node. Its output files stay here.
+    pub route: Option<Route>,
+}
+
+/// A command that starts this binary's `NODE_ARGUMENT` mode on a node, and connects its stdin and stdout.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Route {
+    pub argv: Vec<OsString>,
+    pub env: Vec<(OsString, Option<OsString>)>,
 }
 
 impl Launch {
@@ -50,6 +59,7 @@ impl Launch {
             idle: None,
             max_output: MAX_OUTPUT,
             sweep: false,
+            route: None,
         }
     }
 
@@ -75,6 +85,11 @@ pub enum Ending {
     NotStarted(String),
     /// The guard died.
     Lost,
+    /// Its route ended with no word from the node, before or after it had started there.
+    Stranded {
+        started: bool,
+        why: String,
+    },
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

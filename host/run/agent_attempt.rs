@@ -67,7 +67,10 @@ impl Attempt<'_> {
         let configured = agent.config.env.clone().into_iter().map(|(name, value)| (name, Some(value)));
         let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into))).collect();
         let stderr = Some(self.path(Stream::Stderr).into());
-        self.session.job.launcher.wrap(Launch { stdin: spec.stdin, stderr, ..self.launch(argv, env, stdout) })
+        self.session
+            .job
+            .launcher
+            .wrap(self.slot, Launch { stdin: spec.stdin, stderr, ..self.launch(argv, env, stdout) })
     }
 
     fn without_reader(&mut self, agent: &Agent, spec: ProcessSpec) -> Outcome {

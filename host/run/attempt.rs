@@ -61,14 +61,14 @@ impl<'a> Attempt<'a> {
             Ok(launch) => Launch { stderr: Some(self.path(Stream::Stderr).into()), ..launch },
             Err(outcome) => return outcome,
         };
-        let ended = self.session.guard.run(self.session.job.launcher.wrap(launch));
+        let ended = self.session.guard.run(self.session.job.launcher.wrap(self.slot, launch));
         self.take_in(&ended);
         self.judge(ended.how, &[Stream::Stderr, Stream::Stdout])
     }
 
     fn check(&mut self, check: &Command) -> Outcome {
         let launch = match self.script(check, Stream::Check) {
-            Ok(launch) => self.session.job.launcher.wrap(launch),
+            Ok(launch) => self.session.job.launcher.wrap(self.slot, launch),
             Err(outcome) => return outcome,
         };
         // The item's work is done and may have been paid for, so a shortage must not send it round again.
@@ -166,6 +166,10 @@ impl<'a> Attempt<'a> {
             Ending::Unwritable(why) => {
                 self.session.halt(StopReason::Error.because(format!("{why}. Make room or mend the folder.")));
                 return self.cut_short();
+            }
+            Ending::Stranded { started, why } => {
+                let again = job.launcher.stranded(self, started, &why);
+                return self.blame(if again { Outcome::Deferred } else { Outcome::Unfit }, "lost its step", &why);
             }
             Ending::Lost => {
                 self.session.lose_guard();

@@ -32,6 +32,10 @@ pub enum Entry {
     Pause {
         until: u64,
     },
+    /// What holds back every start, such as "a Slurm allocation", or `None` once nothing does.
+    Waiting {
+        on: Option<String>,
+    },
     /// Something that the caller should know, until the next `Begin`.
     Note {
         text: String,

@@ -1,15 +1,26 @@
-//! Where a run's processes go: here, or through a wrapper.
+//! Where a run's processes go: here, through a wrapper, or to a cluster.
 
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
+use super::attempt::Attempt;
+use super::entry::StopReason;
+use super::session::Session;
+use super::slurm::Slurm;
 use crate::config::{self, Environment, Settings};
 use crate::process::{Launch, find_program};
 
 pub enum Launcher {
     Local,
     Prefix(Vec<OsString>),
+    Slurm(Box<Slurm>),
+}
+
+/// A slot's right to start processes, for one attempt.
+pub struct Place<'a> {
+    launcher: &'a Launcher,
+    slot: usize,
 }
 
 impl Launcher {
@@ -21,16 +32,45 @@ impl Launcher {
                 let program = find_program(words[0].as_ref(), env.search_path(), &setting)?;
                 Ok(Self::Prefix([program.into()].into_iter().chain(words[1..].iter().map(Into::into)).collect()))
             }
-            Some(config::Launcher::Slurm(_)) => bail!("this build cannot run through Slurm."),
+            Some(config::Launcher::Slurm(options)) => Ok(Self::Slurm(Box::new(Slurm::prepare(env, name, options)?))),
             None if name == "local" => Ok(Self::Local),
             None => bail!("no launcher is named {name:?}. Add [launchers.{name}] to par5.toml, or leave it out."),
         }
     }
 
-    pub fn wrap(&self, launch: Launch) -> Launch {
+    /// Waits until one of the session's `slots` can start processes. `None` if the run halts first.
+    pub fn enter(&self, session: &Session, slot: usize, slots: usize) -> Option<Place<'_>> {
+        let entered = if let Self::Slurm(slurm) = self { slurm.enter(session, slot, slots) } else { Ok(true) };
+        let entered = entered.map_err(|error| session.halt(StopReason::Error.because(format!("{error:#}")))).ok()?;
+        entered.then(|| Place { launcher: self, slot })
+    }
+
+    /// The slot must have its place.
+    pub fn wrap(&self, slot: usize, launch: Launch) -> Launch {
         match self {
             Self::Local => launch,
             Self::Prefix(prefix) => Launch { argv: [&prefix[..], &launch.argv].concat(), direct: None, ..launch },
+            Self::Slurm(slurm) => Launch { route: Some(slurm.route(slot)), ..launch },
+        }
+    }
+
+    /// Whether an item whose route ended with no word from the node should run again.
+    pub fn stranded(&self, attempt: &Attempt, started: bool, why: &str) -> bool {
+        matches!(self, Self::Slurm(slurm) if slurm.stranded(attempt.slot, attempt.row.index, started, why))
+    }
+
+    /// Gives back what it holds, once the run's processes have ended.
+    pub fn close(&self) {
+        if let Self::Slurm(slurm) = self {
+            slurm.close();
+        }
+    }
+}
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        if let Launcher::Slurm(slurm) = self.launcher {
+            slurm.leave(self.slot);
         }
     }
 }

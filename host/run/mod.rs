@@ -20,6 +20,7 @@ mod record;
 mod scheduler;
 mod schema;
 mod session;
+mod slurm;
 mod spec;
 mod state;
 mod store;

@@ -66,6 +66,10 @@ impl Session {
         self.guard.stop_all(grace);
     }
 
+    pub fn is_halted(&self) -> bool {
+        lock(&self.scheduler).is_halted()
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }
@@ -114,7 +118,7 @@ impl Session {
             for slot in 1..=slots {
                 let working = working.clone();
                 let spawned = thread::Builder::new().spawn_scoped(scope, move || {
-                    self.work(slot);
+                    self.work(slot, slots);
                     drop(working);
                 });
                 if let Err(error) = spawned {
@@ -139,13 +143,16 @@ impl Session {
         } else {
             self.guard.release();
         }
+        self.job.launcher.close();
         let halt = lock(&self.scheduler).verdict();
         self.record(Entry::Stop { at: now_ms(), halt });
     }
 
-    fn work(&self, slot: usize) {
+    fn work(&self, slot: usize, slots: usize) {
         let mut workspace = Workspace::new(self, slot);
-        while let Some(index) = self.take(slot) {
+        while let Some(_place) = self.job.launcher.enter(self, slot, slots)
+            && let Some(index) = self.take(slot)
+        {
             let attempt = catch_unwind(AssertUnwindSafe(|| self.attempt(&mut workspace, slot, index)));
             let bug = "par5-mcp met a bug, which its stderr describes.";
             let (outcome, end) = attempt.unwrap_or_else(|_| {

@@ -28,6 +28,8 @@ pub struct State {
     pub printed: usize,
     pub printed_both: usize,
     pub paused_until: Option<u64>,
+    /// What an active run's launcher is waiting for.
+    pub waiting_on: Option<String>,
     pub notes: Vec<String>,
     items: Vec<Item>,
     /// The time spent under earlier owners.
@@ -101,6 +103,7 @@ impl State {
             printed: 0,
             printed_both: 0,
             paused_until: None,
+            waiting_on: None,
             notes: Vec::new(),
             items: vec![Item::default(); total],
             earlier_ms: 0,
@@ -179,6 +182,7 @@ impl State {
             }
             Entry::End(end) if known.contains(&end.index) => self.end(end),
             Entry::Pause { until } => self.paused_until = Some(until),
+            Entry::Waiting { on } => self.waiting_on = on,
             Entry::Note { text } if !self.notes.contains(&text) => self.notes.push(text),
             Entry::Stop { at, halt } => self.stop(at, halt),
             Entry::Start { .. } | Entry::End(_) | Entry::Note { .. } => {}
@@ -197,6 +201,7 @@ impl State {
             self.set_status(index, Status::Interrupted);
             self.charge(index, usage);
         }
+        self.waiting_on = None;
         self.earlier_ms = self.elapsed(at).as_millis() as u64;
         let complete = self.counts.ended() == self.counts.total();
         self.phase = if complete { Phase::Finished } else { Phase::Stopped(halt) };

@@ -28,7 +28,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "state": name,
         "retry_at": state.retry_at(now).map(timestamp),
         "stop_reason": halt.map(|halt| halt.reason.name()),
-        "message": halt.and_then(|halt| halt.message.as_ref()),
+        "message": halt.and_then(|halt| halt.message.clone()).or_else(|| super::verdict::waiting(state)),
         "notes": state.notes.iter().map(String::as_str).chain(deleted).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),

@@ -19,6 +19,7 @@ impl View<'_> {
         text += &format!(" Run {}, output in {}/\n", self.id(), spec.output_dir.display());
         let message = if let Phase::Stopped(halt) = &state.phase { halt.message.as_deref().map(capital) } else { None };
         let deleted = (!spec.output_dir.exists()).then(|| "The output files have been deleted since.".to_owned());
+        let message = message.or_else(|| waiting(state));
         let lines = [message, pause(state, self.now), self.spending(), self.estimate(), self.retried(), deleted];
         for line in lines.iter().flatten().chain(&state.notes).chain(&self.next_step()) {
             text += &format!("{line}\n");
@@ -89,7 +90,12 @@ pub fn counts(counts: &Counts) -> String {
 pub fn progress(state: &State, now: u64) -> String {
     let spent = state.usage().map(|usage| usage.cost_usd.map_or(format!("{} tokens", usage.tokens()), dollars));
     let paused = state.retry_at(now).map(|until| format!("rate limit, paused for {}", from_now(until, now)));
-    [Some(counts(&state.counts)), spent, paused].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    let waiting = state.waiting_on.as_ref().map(|what| format!("waiting for {what}"));
+    [Some(counts(&state.counts)), spent, paused, waiting].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+pub fn waiting(state: &State) -> Option<String> {
+    state.waiting_on.as_ref().map(|what| format!("Waiting for {what}."))
 }
 
 fn pause(state: &State, now: u64) -> Option<String> {

@@ -2,8 +2,8 @@
 
 mod support;
 
-mod agents;
 mod adapter_kit;
+mod agents;
 mod command_lines;
 mod dist;
 mod dropped_adapters;
@@ -11,12 +11,14 @@ mod export;
 mod faults;
 mod files;
 mod items;
+mod launchers;
 mod lists;
 mod protocol;
 mod records;
 mod replies;
 mod running;
 mod settings;
+mod slurm;
 mod spending;
 mod stopping;
 mod terminal;

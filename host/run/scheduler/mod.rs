@@ -176,6 +176,10 @@ impl Scheduler {
         }
     }
 
+    pub fn is_halted(&self) -> bool {
+        self.halt.is_some()
+    }
+
     /// Why the run ended, once every slot is done.
     pub fn verdict(&self) -> Halt {
         self.halt.clone().unwrap_or(if self.left_out { StopReason::MaxItems } else { StopReason::Done }.halt())

@@ -1,0 +1,64 @@
+//! A program that holds something outside this machine, and must give it back however the server ends.
+//!
+//! A guard will not do: it follows TERM with KILL, and a killed `salloc` leaves its job running.
+
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{ChildStdin, Command, Stdio};
+use std::sync::mpsc::{Receiver, channel};
+use std::time::{Duration, Instant};
+
+/// Runs its arguments, and sends TERM from the end of stdin until they are gone. One TERM is not enough for an `salloc`
+/// that has not yet heard its job's id.
+const KEEPER: &str = r#"
+exec 3<&0
+"$@" <&3 3<&- &
+exec >/dev/null 2>&1
+read -r _
+while kill -TERM $!; do sleep 1; done
+"#;
+/// How long to wait for the program to let go. The keeper goes on without us.
+const PATIENCE: Duration = Duration::from_secs(3);
+
+/// Dropping it ends the program's stdin, and then the program.
+pub struct Tether {
+    /// Of its stdout and stderr together. They end when it does.
+    pub lines: Receiver<String>,
+    stdin: Option<ChildStdin>,
+}
+
+impl Tether {
+    pub fn start(argv: &[OsString], cwd: &Path) -> io::Result<Self> {
+        let (output, writer) = io::pipe()?;
+        let mut keeper = Command::new("/bin/sh")
+            .args(["-c", KEEPER, "par5-keeper"])
+            .args(argv)
+            .current_dir(cwd)
+            // Out of reach of a signal to the server's group.
+            .process_group(0)
+            .stdin(Stdio::piped())
+            .stdout(writer.try_clone()?)
+            .stderr(writer)
+            .spawn()?;
+        let stdin = keeper.stdin.take();
+        let (sender, lines) = channel();
+        std::thread::Builder::new().name("tether".into()).spawn(move || {
+            for line in BufReader::new(output).split(b'\n').map_while(Result::ok) {
+                let _ = sender.send(String::from_utf8_lossy(&line).into_owned());
+            }
+            drop(sender);
+            let _ = keeper.wait();
+        })?;
+        Ok(Self { lines, stdin })
+    }
+}
+
+impl Drop for Tether {
+    fn drop(&mut self) {
+        self.stdin = None;
+        let deadline = Instant::now() + PATIENCE;
+        while self.lines.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok() {}
+    }
+}
