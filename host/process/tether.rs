@@ -10,19 +10,26 @@ use std::process::{ChildStdin, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
-/// Runs its arguments, and sends TERM from the end of stdin until they are gone. One TERM is not enough for an `salloc`
-/// that has not yet heard its job's id.
+/// Runs its arguments, and sends TERM from the end of stdin until they are gone: one is not enough for an `salloc` that
+/// has not yet heard its job's id. USR1 says that the program now watches stdin itself, and must get no signal:
+/// `salloc` 22.05 can spin for ever if TERM comes just as its command exits. The KILL is for when that happens anyway.
 const KEEPER: &str = r#"
+trap 'wait; exit' USR1
 exec 3<&0
-"$@" <&3 3<&- &
+PAR5_KEEPER=$$ "$@" <&3 3<&- &
 exec >/dev/null 2>&1
 read -r _
-while kill -TERM $!; do sleep 1; done
+trap '' USR1
+tries=60
+while kill -TERM $!; do
+    sleep 1
+    [ $((tries -= 1)) -gt 0 ] || kill -KILL $!
+done
 "#;
 /// How long to wait for the program to let go. The keeper goes on without us.
 const PATIENCE: Duration = Duration::from_secs(3);
 
-/// Dropping it ends the program's stdin, and then the program.
+/// Dropping it ends the program's stdin, and then the program, unless that has sent USR1 to `$PAR5_KEEPER`.
 pub struct Tether {
     /// Of its stdout and stderr together. They end when it does.
     pub lines: Receiver<String>,

@@ -84,6 +84,20 @@ fn sixty_four_items_share_one_allocation_on_both_nodes() {
 
 #[test]
 #[ignore = "needs Slurm: .ci/steps/50-launchers"]
+fn many_short_runs_leave_no_salloc_behind() {
+    let mut server = cluster("").server();
+    for _ in 0..10 {
+        let runs: Vec<Run> = (0..4).map(|_| start(&mut server, "echo $item", 1)).collect();
+        for run in runs {
+            server.finish(run.id()).assert_all_ok();
+        }
+    }
+    until_no_job();
+    until("only the server is left", || server.sandbox.processes() == [server.pid()]);
+}
+
+#[test]
+#[ignore = "needs Slurm: .ci/steps/50-launchers"]
 fn output_and_exit_status_are_the_same_as_here() {
     let mut server = cluster("").env("SLURM_LABELIO", "1").env("FROM_SERVER", "a b\nc").server();
     let mut random = fastrand::Rng::with_seed(1);

@@ -12,6 +12,7 @@ use crate::process::{NODE_ARGUMENT, Route, Tether, VERSION, find_program};
 const PACE: Duration = Duration::from_millis(50);
 /// What `salloc` runs once it has the nodes. It ends with its stdin.
 const HOLDER: &str = r#"
+kill -USR1 "$PAR5_KEEPER"
 env | sed -n 's/^SLURM_/par5 variable &/p'
 "$0" show hostnames | sed 's/^/par5 node /'
 echo par5 ready
