@@ -94,7 +94,7 @@ pub fn follow(
     if json {
         say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?;
     }
-    let (summary, status) = (view.trouble() + &view.denials(1000), exit_status(&view.state));
+    let (summary, status) = (view.trouble() + &view.denials(1000) + &view.changes(2000), exit_status(&view.state));
     let (verdict, rest) = summary.split_once('\n').unwrap_or((&summary, ""));
     let verdict = if status == 0 { style(verdict).green() } else { style(verdict).red() };
     complain(&format!("{}\n{rest}", verdict.for_stderr()));

@@ -6,6 +6,7 @@ mod export;
 mod flags;
 mod follow;
 mod inspect;
+mod merge;
 mod start;
 mod watch;
 
@@ -36,6 +37,7 @@ const SUBCOMMANDS: &[Entry] = &[
     (start::resume_command, start::resume),
     (inspect::cancel_command, inspect::cancel),
     (export::command, export::export),
+    (merge::command, merge::merge),
     (doctor::command, doctor::doctor),
     (adapter_command, adapter),
     (completions_command, completions),

@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::json;
 
 use super::call::{Call, FORMAT, LIST_ID, RUN_ID, Reply, WAIT};
 use super::tool::{Effect, Tool};
 use crate::process::lock;
-use crate::run::params::{AGENT, FILTER, FROM_1, Kind, RESUME, RUN, optional, required};
+use crate::run::params::{AGENT, FILTER, FROM_1, Kind, MERGE, RESUME, RUN, optional, required};
 use crate::run::{Run, Started, State, Stream, now_ms};
-use crate::view::{self, Filter, JSON_PAGE};
+use crate::view::{self, Filter, JSON_PAGE, View};
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -86,6 +86,15 @@ pub const TOOLS: &[Tool] = &[
         effect: Effect::Runs,
         handler: resume,
     },
+    Tool {
+        name: "merge_run",
+        description: "Merge a worktree run's changes into the working tree, uncommitted, keeping edits made there \
+            meanwhile. An item that conflicts or breaks the check is left out whole and named, with the calls that \
+            redo it. Leaves no conflict markers, and is safe to repeat.",
+        params: &[&[RUN_ID], MERGE, &[WAIT, FORMAT]],
+        effect: Effect::Runs,
+        handler: merge,
+    },
 ];
 
 fn start(call: &Call) -> Result<Reply> {
@@ -105,6 +114,21 @@ fn resume(call: &Call) -> Result<Reply> {
     call.engine.resume(&call.settings, &run, call.arguments.parse()?)?;
     call.attend(&run)?;
     show(call, &run, &Filter::default())
+}
+
+fn merge(call: &Call) -> Result<Reply> {
+    let run = call.run()?;
+    call.engine.merge(&call.settings, &run, call.arguments.parse()?)?;
+    call.attend(&run)?;
+    let view = View { forecast: true, ..call.view(&run) };
+    if let Some(error) = view.state.merge_error() {
+        bail!("{error}");
+    }
+    Ok(if call.wants_json() {
+        Reply::Json(serde_json::to_value(view.json(&view.select(&Filter::default(), JSON_PAGE)?))?)
+    } else {
+        Reply::Text(view.merge_reply())
+    })
 }
 
 fn get(call: &Call) -> Result<Reply> {

@@ -115,6 +115,9 @@ impl<'a> Attempt<'a> {
 
     pub fn launch(&self, argv: Vec<OsString>, mut env: Vec<(OsString, Option<OsString>)>, stdout: Stream) -> Launch {
         let job = &self.session.job;
+        if job.worktrees.is_some() {
+            env.extend(super::worktrees::environment());
+        }
         for (name, value) in [("PAR5_INDEX", self.row.index), ("PAR5_SLOT", self.slot)] {
             env.push((name.into(), Some(value.to_string().into())));
         }

@@ -19,10 +19,12 @@ use super::spec::{FORMAT, Spec, Work};
 use super::state::State;
 use super::store::Store;
 use super::throttle::Throttle;
+use super::worktrees;
 use crate::adapters::Registry;
 use crate::config::{Environment, Settings};
 use crate::lists::List;
 use crate::process::{GRACE, Guard, end_marked, lock};
+use crate::worktree::Base;
 
 /// How many runs stay in memory for the next call, besides those in use.
 const REMEMBERED: usize = 4;
@@ -93,12 +95,12 @@ impl Engine {
             }
             None => Work::Shell { command: options.command },
         };
-        ensure!(!options.worktree, "this build cannot make worktrees.");
+        let cwd = self.folder(options.cwd.as_deref(), made_in)?;
         let spec = Spec {
             version: FORMAT,
             created_at: now_ms(),
             started_in: self.env.cwd.to_string_lossy().as_ref().into(),
-            cwd: self.folder(options.cwd.as_deref(), made_in)?,
+
             output_dir: self.store.results_root(settings, &mut notes).join(&id),
             total: list.len(),
             columns: list.columns().to_vec(),
@@ -108,7 +110,8 @@ impl Engine {
             retries: options.retries,
             max_failures: options.max_failures,
             launcher: options.launcher,
-            base: None,
+            base: options.worktree.then(|| Base::capture(&cwd)).transpose()?,
+            cwd,
             id,
         };
         let mut job = Job::prepare(self, settings, &spec, options.controls)?;
@@ -130,15 +133,18 @@ impl Engine {
     pub fn resume(&self, settings: &Settings, run: &Arc<Run>, options: ResumeOptions) -> Result<()> {
         settings.check()?;
         let owner = run.claim()?;
+        if owner.after_crash {
+            // In case the guard died with its server.
+            end_marked(RUN_ID, &run.spec.id);
+        }
+        let worktrees = worktrees::open_for_items(&owner)?;
         let (counts, earlier) = run.peek(|state| (state.counts, state.controls.clone()));
         if counts.ended() == counts.total() && !(options.retry_failed && counts.failures() > 0) {
             return Ok(());
         }
         let mut job = Job::prepare(self, settings, &run.spec, options.controls.over(&earlier))?;
-        if owner.after_crash {
-            // In case the guard died with its server.
-            end_marked(RUN_ID, &run.spec.id);
-        }
+        job.worktrees = worktrees;
+
         if !run.spec.output_dir.exists() {
             job.notes.push("The output files of earlier attempts have been deleted since.".into());
         }
@@ -223,18 +229,29 @@ impl Engine {
         lock(&self.live).closed
     }
 
+    /// Has `interrupt` and `shut_down` reach a guard that belongs to no session.
+    pub(super) fn enlist(&self, guard: &Arc<Guard>) -> Result<()> {
+        let mut live = lock(&self.live);
+        ensure!(!live.closed, "par5-mcp is shutting down. Try again once it has restarted.");
+        live.guards.retain(|guard| !guard.has_exited());
+        live.guards.push(guard.clone());
+        Ok(())
+    }
+
     pub(super) fn throttle(&self, agent: &str) -> Arc<Mutex<Throttle>> {
         lock(&self.throttles).entry(agent.to_owned()).or_default().clone()
     }
 
-    fn create(&self, run: &Arc<Run>, job: Job) -> Result<()> {
+    fn create(&self, run: &Arc<Run>, mut job: Job) -> Result<()> {
         // Only an agent's work is dear enough to wait for the disk.
         let durable = job.agent().is_some();
         let unwritable = |error| anyhow!("cannot write to {}: {error}. Make room there.", run.record.dir.display());
         self.store.make_output_dir(&run.spec.output_dir)?;
         run.record.create(&run.list, durable).map_err(unwritable)?;
         self.remember(run.clone());
-        self.go(run.claim()?, job, false, || run.record.publish(&run.spec, durable).map_err(unwritable))
+        let owner = run.claim()?;
+        job.worktrees = worktrees::open(&owner)?;
+        self.go(owner, job, false, || run.record.publish(&run.spec, durable).map_err(unwritable))
     }
 
     /// Begins a session, calling `publish` once the run shows as running and before any item starts.
@@ -251,6 +268,7 @@ impl Engine {
             anyhow!("cannot write to {}: {error}. Make room there.", owner.run.record.dir.display())
         })?;
         publish()?;
+        job.worktrees.iter().try_for_each(crate::worktree::Store::keep_base)?;
 
         let mut live = lock(&self.live);
         ensure!(!live.closed, "par5-mcp is shutting down. Try again once it has restarted.");

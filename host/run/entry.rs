@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::edit::MergeEnd;
 use super::spec::Controls;
+use crate::worktree::{Change, Outcome};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -28,6 +30,20 @@ pub enum Entry {
         usage: Usage,
     },
     End(End),
+    /// All that the item has changed in a worktree, over every attempt so far.
+    Change {
+        index: usize,
+        change: Option<Change>,
+    },
+    /// An owner starts a merge, or its next step.
+    Merging {
+        step: String,
+    },
+    Merge {
+        index: usize,
+        outcome: Outcome,
+    },
+    MergeEnd(Arc<MergeEnd>),
     /// A rate limit holds back new starts.
     Pause {
         until: u64,

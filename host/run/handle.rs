@@ -47,7 +47,7 @@ impl Run {
     pub(super) fn new(record: Record, spec: Spec, list: Arc<List>) -> Self {
         let inner = Mutex::new(Inner { state: Arc::new(State::new(spec.total)), offset: 0, journal: None });
         Self {
-            outputs: Outputs::new(&spec.output_dir, list.clone()),
+            outputs: Outputs::new(&spec.output_dir, record.git_folder(), list.clone()),
             spec,
             list,
             record,

@@ -9,14 +9,18 @@ use super::engine::Engine;
 use super::launcher::Launcher;
 use super::scheduler::{Budget, Rules};
 use super::spec::{Controls, Spec};
-use crate::config::Settings;
+use crate::config::{self, Settings};
 use crate::process::slots_allowed;
 use crate::template::Command;
+use crate::worktree::Store;
 
 pub struct Job {
     pub task: Task,
     pub check: Option<Command>,
     pub launcher: Launcher,
+    pub worktree: config::Worktree,
+    /// Opened once the run has an owner.
+    pub worktrees: Option<Store>,
     pub controls: Controls,
     pub rules: Rules,
     pub timeout: Option<Duration>,
@@ -64,6 +68,8 @@ impl Job {
             task,
             check: spec.check.as_deref().map(command).transpose().context("in the check")?,
             launcher: Launcher::prepare(&engine.env, settings, spec.launcher.as_deref())?,
+            worktree: settings.worktree.clone(),
+            worktrees: None,
             rules: Rules { slots, retries, max_failures, max_items, budget },
             timeout: timeout.filter(|timeout| !timeout.is_zero()),
             controls,

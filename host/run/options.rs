@@ -1,5 +1,6 @@
 //! What a caller asks of a run, parsed from the arguments that `params` defines.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -33,4 +34,14 @@ pub struct ResumeOptions {
     pub retry_failed: bool,
     #[serde(flatten)]
     pub controls: Controls,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct MergeOptions {
+    pub indexes: Option<BTreeSet<usize>>,
+    pub check: Option<String>,
+    pub union: Vec<String>,
+    pub dry_run: bool,
+    pub discard: bool,
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use crate::lists::List;
 use crate::process::FOLDS_CASE;
+use crate::worktree::Store;
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,13 +35,15 @@ impl Stream {
 
 pub struct Outputs {
     dir: PathBuf,
+    /// Patches are in the record, so that they outlive the temp folder.
+    git_folder: PathBuf,
     list: Arc<List>,
     /// For each item, whether another has its name.
     shared: Vec<bool>,
 }
 
 impl Outputs {
-    pub fn new(dir: &Path, list: Arc<List>) -> Self {
+    pub fn new(dir: &Path, git_folder: PathBuf, list: Arc<List>) -> Self {
         let (hasher, mut first) = (RandomState::new(), HashMap::with_capacity(list.len()));
         let mut shared = vec![false; list.len()];
         for (position, item) in list.items().enumerate() {
@@ -50,11 +53,14 @@ impl Outputs {
                 (shared[earlier], shared[position]) = (true, true);
             }
         }
-        Self { dir: dir.to_owned(), list, shared }
+        Self { dir: dir.to_owned(), git_folder, list, shared }
     }
 
     /// The latest attempt's file.
     pub fn path(&self, index: usize, stream: Stream) -> PathBuf {
+        if stream == Stream::Patch {
+            return Store::patch_path(&self.git_folder, index);
+        }
         self.dir.join(format!("{}.{}", self.name(index), stream.suffix()))
     }
 

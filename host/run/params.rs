@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 
 use super::Status;
 use crate::config::MAX_CONCURRENCY;
+use crate::worktree::Outcome;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Param {
@@ -84,7 +85,24 @@ pub const RESUME: &[Param] = &[
     MAX_TOKENS,
 ];
 
-pub const STATUS: Param = optional("status", Kind::Choice(&Status::NAMES), "Only items with this status");
+pub const MERGE: &[Param] = &[
+    optional("indexes", Kind::Indexes, "Only these items, failed ones too. Default: the ok items"),
+    optional("check", Kind::Text, "Shell command that the merged files must pass, such as the tests"),
+    optional("union", Kind::Texts, "Globs of files that keep both sides' lines, such as CHANGELOG.md"),
+    optional("dry_run", Kind::Switch, "Show what would land, and change nothing"),
+    optional("discard", Kind::Switch, "Drop the unmerged changes (all, or of indexes) and merge nothing"),
+];
+
+/// An item's status, or what a merge made of it.
+const STATUSES: [&str; Status::NAMES.len() + Outcome::NAMES.len()] = {
+    let mut names = [""; _];
+    let (statuses, outcomes) = names.split_at_mut(Status::NAMES.len());
+    statuses.copy_from_slice(&Status::NAMES);
+    outcomes.copy_from_slice(&Outcome::NAMES);
+    names
+};
+
+pub const STATUS: Param = optional("status", Kind::Choice(&STATUSES), "Only items with this status");
 
 pub const FILTER: &[Param] = &[
     STATUS,

@@ -35,6 +35,11 @@ impl Record {
         self.dir.join("journal.jsonl")
     }
 
+    /// Holds the worktrees and the patches.
+    pub fn git_folder(&self) -> PathBuf {
+        self.dir.join("git")
+    }
+
     /// While this file exists, the owner is asked to cancel.
     pub fn cancel_request(&self) -> PathBuf {
         self.dir.join("cancel")

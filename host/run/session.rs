@@ -16,6 +16,7 @@ use super::handle::{Owner, Run};
 use super::job::Job;
 use super::scheduler::{Next, Outcome, Scheduler};
 use super::workspace::Workspace;
+use super::worktrees::drop_spent_refs;
 use crate::adapters::{Cause, Failure};
 use crate::process::{GRACE, Guard, end_marked, lock};
 
@@ -146,6 +147,9 @@ impl Session {
         self.job.launcher.close();
         let halt = lock(&self.scheduler).verdict();
         self.record(Entry::Stop { at: now_ms(), halt });
+        if let Some(Err(error)) = self.job.worktrees.as_ref().map(|store| drop_spent_refs(self.run(), store, false)) {
+            tracing::warn!("cannot drop the run's refs: {error:#}");
+        }
     }
 
     fn work(&self, slot: usize, slots: usize) {
@@ -215,13 +219,14 @@ impl Session {
             run.outputs.shelve(index, attempts - 1);
         }
         let trouble = |error: anyhow::Error| self.halt(StopReason::Error.because(format!("{error:#}")));
-        let Ok((folder, item)) = workspace.enter(index).map_err(trouble) else {
+        let Ok((folder, pointed)) = workspace.enter(index).map_err(trouble) else {
             return (Outcome::Withdrawn, End { unstarted: true, ..End::default() });
         };
         let mut row = run.list.row(index);
-        if let Some(item) = &item {
-            (row.item, row.cells[run.list.item_column()]) = (item, item);
+        for (column, cell) in &pointed {
+            row.cells[*column] = cell;
         }
+        row.item = row.cells[run.list.item_column()];
         let follow_up = report.and_then(|report| report.follow_up.clone());
         let (outcome, end) = Attempt::new(self, slot, row, &folder, follow_up).run();
         (workspace.leave(index).map_err(trouble).map_or(Outcome::Interrupted, |()| outcome), end)

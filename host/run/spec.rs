@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::config::Access;
+use crate::worktree::Base;
 
 /// The record's format, as `docs/runs.md` describes it.
 pub const FORMAT: u32 = 1;
@@ -28,7 +29,7 @@ pub struct Spec {
     pub max_failures: Option<usize>,
     pub launcher: Option<String>,
     /// What its worktrees start from, if it has any.
-    pub base: Option<serde_json::Value>,
+    pub base: Option<Base>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::edit::{Edit, MergeEnd};
 use super::entry::{End, Entry, Halt, Problem, Report, Status, StopReason, Usage};
 use super::spec::Controls;
+use crate::worktree::{Change, Outcome};
 
 #[derive(Debug, Clone)]
 pub struct State {
@@ -31,6 +33,10 @@ pub struct State {
     /// What an active run's launcher is waiting for.
     pub waiting_on: Option<String>,
     pub notes: Vec<String>,
+    /// What a merge is doing. The phase stays as the run left it.
+    pub merging: Option<String>,
+    /// Until the next merge or resume.
+    pub last_merge: Option<Arc<MergeEnd>>,
     items: Vec<Item>,
     /// The time spent under earlier owners.
     earlier_ms: u64,
@@ -62,6 +68,7 @@ pub struct Item {
     /// Over all its attempts that have ended.
     pub usage: Option<Arc<Usage>>,
     pub report: Option<Arc<Report>>,
+    pub edit: Option<Arc<Edit>>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq)]
@@ -105,6 +112,8 @@ impl State {
             paused_until: None,
             waiting_on: None,
             notes: Vec::new(),
+            merging: None,
+            last_merge: None,
             items: vec![Item::default(); total],
             earlier_ms: 0,
             began_at: 0,
@@ -123,7 +132,11 @@ impl State {
 
     /// Whether an owner is at work on it.
     pub fn is_active(&self) -> bool {
-        self.phase == Phase::Running
+        self.phase == Phase::Running || self.merging.is_some()
+    }
+
+    pub fn merge_error(&self) -> Option<&str> {
+        self.last_merge.as_ref()?.error.as_deref()
     }
 
     /// Everything used, running attempts too.
@@ -159,6 +172,7 @@ impl State {
                 (self.phase, self.controls, self.slots) = (Phase::Running, controls, slots);
                 (self.began_at, self.last_at, self.paused_until) = (at, at, None);
                 self.notes.clear();
+                self.last_merge = None;
             }
             Entry::Start { at, index, slot } if known.contains(&index) => {
                 self.set_status(index, Status::Running);
@@ -174,26 +188,42 @@ impl State {
                     // The feedback must outlive a crash of the attempt that it is for.
                     report: (item.report.take().and_then(|report| report.follow_up.clone()))
                         .map(|follow_up| Arc::new(Report { follow_up: Some(follow_up), ..Report::default() })),
+                    edit: item.edit.take(),
                     ..Item::default()
                 };
+                item.edit.iter_mut().for_each(|edit| Arc::make_mut(edit).reopen());
             }
             Entry::Usage { index, usage } => {
                 self.running.entry(index).and_modify(|so_far| *so_far = Some(usage));
             }
             Entry::End(end) if known.contains(&end.index) => self.end(end),
+            Entry::Change { index, change } if known.contains(&index) => self.edit(index).change = change,
+            Entry::Merging { step } => {
+                self.abandon();
+                (self.merging, self.last_merge) = (Some(step), None);
+            }
+            Entry::Merge { index, outcome } if known.contains(&index) => self.edit(index).merge = Some(outcome),
+            Entry::MergeEnd(end) => (self.merging, self.last_merge) = (None, Some(end)),
             Entry::Pause { until } => self.paused_until = Some(until),
             Entry::Waiting { on } => self.waiting_on = on,
             Entry::Note { text } if !self.notes.contains(&text) => self.notes.push(text),
             Entry::Stop { at, halt } => self.stop(at, halt),
-            Entry::Start { .. } | Entry::End(_) | Entry::Note { .. } => {}
+            Entry::Start { .. } | Entry::End(_) | Entry::Note { .. } | Entry::Change { .. } | Entry::Merge { .. } => {}
         }
     }
 
     /// For a run whose owner has gone without a word.
     pub fn abandon(&mut self) {
-        if self.is_active() {
+        if self.phase == Phase::Running {
             self.stop(self.last_at, StopReason::Interrupted.halt());
         }
+        if self.merging.take().is_some() {
+            self.last_merge = Some(Arc::new(MergeEnd::interrupted()));
+        }
+    }
+
+    fn edit(&mut self, index: usize) -> &mut Edit {
+        Arc::make_mut(self.items[index - 1].edit.get_or_insert_default())
     }
 
     fn stop(&mut self, at: u64, halt: Halt) {
@@ -256,6 +286,18 @@ impl Item {
 
     pub fn has_output(&self) -> bool {
         self.answer().map_or(self.stdout_bytes + self.stderr_bytes > 0, |answer| !answer.is_empty())
+    }
+
+    pub fn change(&self) -> Option<&Change> {
+        self.edit.as_ref()?.change.as_ref()
+    }
+
+    pub fn unmerged(&self) -> Option<&Change> {
+        self.edit.as_ref()?.unmerged()
+    }
+
+    pub fn merge(&self) -> Option<&Outcome> {
+        self.edit.as_ref()?.merge.as_ref()
     }
 
     pub fn denied(&self) -> &[String] {

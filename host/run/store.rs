@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::record::{GUARD_LOCK, OWNER_LOCK, Record};
+use super::worktrees;
 use crate::config::{Environment, Settings};
 use crate::process::{is_ours, make_private, user_id};
 
@@ -84,7 +85,7 @@ impl Store {
         }
     }
 
-    /// Deletes the runs that nobody has worked on for `keep`, with their output.
+    /// Deletes the runs that nobody has worked on for `keep`, with their output, unless they hold unmerged work.
     pub fn prune(&self, keep: Duration) {
         for record in self.folders() {
             let touched = fs::metadata(record.journal()).or_else(|_| fs::metadata(&record.dir));
@@ -116,6 +117,10 @@ fn is_default_root(root: &Path) -> bool {
 }
 
 fn delete(record: &Record) -> Result<()> {
+    let is_owned = || record.with_ownership(|owned| owned);
+    if record.is_published() && (is_owned() || !worktrees::release(record, record.spec()?)?) {
+        return Ok(());
+    }
     let locks = [record.lock(OWNER_LOCK, Duration::ZERO)?, record.lock(GUARD_LOCK, Duration::ZERO)?];
     if locks.iter().any(Option::is_none) {
         return Ok(());

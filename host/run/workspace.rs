@@ -1,28 +1,67 @@
-//! The folder in which a slot works on an item.
+//! The folder in which a slot works on an item: the run's own, or the slot's worktree.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::session::Session;
+use super::worktrees;
+use crate::worktree::{Preparation, Slot, Store};
 
 /// One for each slot, living as long as the slot's thread. An error from it stops the run.
 pub struct Workspace<'a> {
     session: &'a Session,
+    slot: usize,
+    /// Made for the slot's first item.
+    worktree: Option<Slot<'a>>,
 }
 
+/// The cells of an item's row that must differ in its folder, by column.
+pub type Pointed = Vec<(usize, Vec<u8>)>;
+
 impl<'a> Workspace<'a> {
-    pub fn new(session: &'a Session, _slot: usize) -> Self {
-        Self { session }
+    pub fn new(session: &'a Session, slot: usize) -> Self {
+        Self { session, slot, worktree: None }
     }
 
-    /// Called once the attempt's start is in the journal. Gives its folder, and its item if that must differ there.
-    pub fn enter(&mut self, _index: usize) -> Result<(PathBuf, Option<Vec<u8>>)> {
-        Ok((self.session.run().spec.cwd.clone(), None))
+    /// Called once the attempt's start is in the journal. Gives its folder.
+    pub fn enter(&mut self, index: usize) -> Result<(PathBuf, Pointed)> {
+        let run = self.session.run();
+        let Some(store) = &self.session.job.worktrees else { return Ok((run.spec.cwd.clone(), Vec::new())) };
+        let worktree = match self.worktree.take() {
+            Some(worktree) => worktree,
+            None => self.create(store)?,
+        };
+        let worktree = self.worktree.insert(worktree);
+        worktree.begin(index, run.peek(|state| state.item(index).change().cloned()).as_ref())?;
+        let cells = run.list.row(index).cells.into_iter().enumerate();
+        let pointed = cells.filter_map(|(column, cell)| Some((column, store.base().point(cell, worktree.root())?)));
+        Ok((worktree.cwd(), pointed.collect()))
     }
 
     /// Called however the attempt went, after its check and before its end is in the journal.
-    pub fn leave(&mut self, _index: usize) -> Result<()> {
-        Ok(())
+    pub fn leave(&mut self, index: usize) -> Result<()> {
+        let record = |change| worktrees::record_change(&self.session.owner, index, change);
+        self.worktree.as_ref().map_or(Ok(()), |worktree| worktree.save(index, record))
+    }
+
+    fn create(&self, store: &'a Store) -> Result<Slot<'a>> {
+        let Session { job, guard, .. } = self.session;
+        let output = self.session.run().spec.output_dir.join(format!("setup-{}.txt", self.slot));
+        let setup = |text: &str, root: &Path| {
+            let mut launch = worktrees::script(text, root, &output);
+            launch.env.push(("PAR5_SLOT".into(), Some(self.slot.to_string().into())));
+            worktrees::require_setup(guard.run(job.launcher.wrap(self.slot, launch)).how, &output)
+        };
+        let preparation = Preparation { copy: &job.worktree.copy, setup: job.worktree.setup.as_deref(), run: &setup };
+        Slot::create(store, &self.slot.to_string(), &preparation)
+    }
+}
+
+impl Drop for Workspace<'_> {
+    fn drop(&mut self) {
+        if let Some(Err(error)) = self.worktree.take().map(Slot::remove) {
+            self.session.record(super::entry::Entry::Note { text: format!("A worktree is left: {error:#}.") });
+        }
     }
 }

@@ -103,6 +103,7 @@ impl View<'_> {
         };
         let mut parts =
             vec![("stdout", stdout), ("stderr", stderr), ("check", check), ("denied", item.denied().join("\n"))];
+        parts.extend(self.change_parts(index));
         parts.retain(|(_, text)| !text.is_empty());
         let line = item.error.as_ref().map_or("", |error| &error.line);
         let is_shown =

@@ -7,6 +7,7 @@ use super::View;
 use super::page::Page;
 use super::text::timestamp;
 use crate::run::{Phase, Spec, State, Status, Stream, Usage};
+use crate::worktree::{Change, Outcome, Store};
 
 pub const JSON_PAGE: usize = 100;
 const EXCERPT: usize = 2000;
@@ -14,10 +15,12 @@ const EXCERPT: usize = 2000;
 /// A run without its items.
 pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
     let (name, halt) = match &state.phase {
+        _ if state.merging.is_some() => ("merging", None),
         Phase::Running => ("running", None),
         Phase::Finished => ("finished", None),
         Phase::Stopped(halt) => ("stopped", Some(halt)),
     };
+    let message = state.merge_error().or(halt.and_then(|halt| halt.message.as_deref()));
     let counts = Status::ALL.map(|status| (status.name(), state.counts.of(status)));
     let counts = [("total", spec.total)].into_iter().chain(counts).map(|(name, count)| (name.to_owned(), count.into()));
     let deleted = (!spec.output_dir.exists()).then_some("The output files have been deleted since.");
@@ -28,7 +31,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "state": name,
         "retry_at": state.retry_at(now).map(timestamp),
         "stop_reason": halt.map(|halt| halt.reason.name()),
-        "message": halt.and_then(|halt| halt.message.clone()).or_else(|| super::verdict::waiting(state)),
+        "message": message.map(str::to_owned).or_else(|| super::verdict::waiting(state)),
         "notes": state.notes.iter().map(String::as_str).chain(deleted).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),
@@ -43,6 +46,8 @@ impl View<'_> {
 
     pub fn item_json(&self, index: usize) -> Value {
         let item = self.state.item(index);
+        let last_merge = self.state.last_merge.as_ref().filter(|_| self.forecast);
+        let merge = last_merge.and_then(|end| end.forecast(index)).or(item.merge());
         let path = |stream| (item.attempts > 0).then(|| self.run.outputs.path(index, stream));
         json!({
             "index": index,
@@ -59,8 +64,10 @@ impl View<'_> {
             "usage": usage_json(self.state.usage_of(index)),
             "answer": item.report.as_ref().and_then(|report| report.value.as_ref()),
             "denied": item.denied(),
-            "ref": null,
-            "merge": null,
+            "changes": item.change().map(change_json),
+            "ref": item.unmerged().map(|_| Store::ref_name(&self.run.spec.id, index)),
+            "merge": merge.map(Outcome::name),
+            "merge_error": merge.filter(|merge| merge.is_left_out()).map(super::merge::describe),
         })
     }
 }
@@ -84,6 +91,11 @@ impl Serialize for Items<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         out.collect_seq(self.1.items.iter().map(|(index, _)| self.0.item_json(*index)))
     }
+}
+
+fn change_json(change: &Change) -> Value {
+    let paths: Vec<_> = change.files.iter().map(|file| &file.path).collect();
+    json!({ "files": change.file_count, "added": change.added, "removed": change.removed, "paths": paths })
 }
 
 fn usage_json(usage: Option<Usage>) -> Value {

@@ -1,11 +1,13 @@
 //! Runs and lists as text and JSON. Every reply's budget is kept here.
 
+mod changes;
 mod excerpt;
 mod export;
 mod groups;
 mod json;
 pub mod lists;
 mod live;
+mod merge;
 mod output;
 mod page;
 mod runs;
@@ -34,11 +36,13 @@ pub struct View<'a> {
     pub budget: Option<usize>,
     pub voice: Voice,
     pub now: u64,
+    /// Whether an item's `merge` is what the latest dry run found.
+    pub forecast: bool,
 }
 
 impl<'a> View<'a> {
     pub fn new(run: &'a Run, budget: Option<usize>, voice: Voice) -> Self {
-        Self { run, state: run.state(), budget, voice, now: now_ms() }
+        Self { run, state: run.state(), budget, voice, now: now_ms(), forecast: false }
     }
 
     /// How many bytes are left after `used`, keeping some for the lines that say what was cut.

@@ -37,6 +37,8 @@ impl View<'_> {
         ensure!(error.kind() == ErrorKind::NotFound, "cannot read {}: {error}.", path.display());
         let name = stream.name();
         match (stream, item.answer()) {
+            (Stream::Patch, _) if self.run.spec.base.is_none() => bail!("only a run with worktree has patches."),
+            (Stream::Patch, _) => Ok(Box::new(Cursor::new([]))),
             (Stream::Stdout, Some(answer)) => Ok(Box::new(Cursor::new(answer.as_bytes()))),
             (Stream::Stdout | Stream::Stderr, _) if item.status == Status::Running || !self.may_have(index, stream) => {
                 Ok(Box::new(Cursor::new([])))

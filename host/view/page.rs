@@ -31,7 +31,9 @@ impl Filter {
     }
 
     pub fn passes(&self, item: &Item) -> bool {
-        self.status.as_ref().is_none_or(|status| status == item.status.name())
+        self.status.as_ref().is_none_or(|status| {
+            status == item.status.name() || item.merge().is_some_and(|merge| status == merge.name())
+        })
     }
 }
 

@@ -23,6 +23,7 @@ pub fn runs_text(
     };
     for (position, (spec, state)) in runs.enumerate() {
         let phase = match &state.phase {
+            _ if state.merging.is_some() => "merging".into(),
             Phase::Running => "running".into(),
             Phase::Finished => "finished".into(),
             Phase::Stopped(halt) => format!("stopped ({})", halt.reason.name()),

@@ -18,14 +18,16 @@ impl View<'_> {
             text += &listing;
         } else {
             text += &self.denials(self.room(text.len()) / 4);
+            text += &self.changes(self.room(text.len()) / 2);
             text += &self.outputs(self.room(text.len()));
         }
         fit(text, self.budget)
     }
 
-    /// The verdict and the failures.
+    /// The verdict, the latest merge and the failures.
     pub fn trouble(&self) -> String {
-        let text = self.verdict();
+        let mut text = self.verdict();
+        text += &self.merge_report(self.room(text.len()) / 2);
         let room = self.room(text.len());
         let wants_the_rest = self.state.printed > 0 || self.run.spec.total <= SMALL_RUN;
         text + &self.failures(if wants_the_rest { room / 3 * 2 } else { room })

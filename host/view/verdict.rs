@@ -12,6 +12,7 @@ impl View<'_> {
         let what = plural(spec.total, if spec.agent().is_some() { "agent" } else { "command" });
         let (time, counts) = (seconds(state.elapsed(self.now)), counts(&state.counts));
         let mut text = match &state.phase {
+            _ if state.merging.is_some() => format!("Still merging {what}: {counts}."),
             Phase::Finished => format!("Completed {what} in {time}: {counts}."),
             Phase::Running => format!("Still running {what} after {time}: {counts}."),
             Phase::Stopped(halt) => format!("Stopped ({}) after {time}, of {what}: {counts}.", halt.reason.name()),
@@ -21,7 +22,7 @@ impl View<'_> {
         let deleted = (!spec.output_dir.exists()).then(|| "The output files have been deleted since.".to_owned());
         let message = message.or_else(|| waiting(state));
         let lines = [message, pause(state, self.now), self.spending(), self.estimate(), self.retried(), deleted];
-        for line in lines.iter().flatten().chain(&state.notes).chain(&self.next_step()) {
+        for line in lines.iter().flatten().chain(&state.notes).chain(&self.unmerged()).chain(&self.next_step()) {
             text += &format!("{line}\n");
         }
         text
@@ -66,12 +67,12 @@ impl View<'_> {
 
     fn next_step(&self) -> Option<String> {
         match &self.state.phase {
-            Phase::Running => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
+            _ if self.state.is_active() => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
             Phase::Stopped(halt) => {
                 let how = if halt.reason == StopReason::Budget { ", with a higher cap" } else { "" };
                 Some(format!("To run the rest{how}: {}", self.voice.resume(self.id())))
             }
-            Phase::Finished => None,
+            Phase::Running | Phase::Finished => None,
         }
     }
 }
@@ -91,7 +92,11 @@ pub fn progress(state: &State, now: u64) -> String {
     let spent = state.usage().map(|usage| usage.cost_usd.map_or(format!("{} tokens", usage.tokens()), dollars));
     let paused = state.retry_at(now).map(|until| format!("rate limit, paused for {}", from_now(until, now)));
     let waiting = state.waiting_on.as_ref().map(|what| format!("waiting for {what}"));
-    [Some(counts(&state.counts)), spent, paused, waiting].into_iter().flatten().collect::<Vec<_>>().join("; ")
+    [Some(counts(&state.counts)), spent, paused, waiting, state.merging.clone()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("; ")
 }
 
 pub fn waiting(state: &State) -> Option<String> {

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use serde_json::Value;
+
 use crate::run::{Status, Stream};
 
 #[derive(Debug, Clone, Copy)]
@@ -45,17 +47,26 @@ impl Voice {
         self.call(("read_output", "show"), id, &arguments)
     }
 
-    pub fn call(self, (tool, subcommand): (&str, &str), id: &str, arguments: &[(&str, serde_json::Value)]) -> String {
+    pub fn call(self, (tool, subcommand): (&str, &str), id: &str, arguments: &[(&str, Value)]) -> String {
         let arguments = arguments.iter().map(|(name, value)| match self {
             Self::Tools(_) => format!(", {name}={value}"),
-            Self::Terminal => {
-                let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-                format!(" --{} {}", name.replace('_', "-"), crate::template::quote(text.as_bytes()))
-            }
+            Self::Terminal => flag(name, value),
         });
         match self {
             Self::Tools(_) => format!("{tool}(run_id=\"{id}\"{})", arguments.collect::<String>()),
             Self::Terminal => format!("par5-mcp {subcommand} {id}{}", arguments.collect::<String>()),
         }
     }
+}
+
+/// An argument as a flag, after a space.
+pub fn flag(name: &str, value: &Value) -> String {
+    let name = name.replace('_', "-");
+    let text = match value {
+        Value::Bool(true) => return format!(" --{name}"),
+        Value::String(text) => text.clone(),
+        Value::Array(values) => values.iter().map(Value::to_string).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    };
+    format!(" --{name} {}", crate::template::quote(text.as_bytes()))
 }

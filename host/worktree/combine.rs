@@ -17,6 +17,8 @@ const LISTED_CONFLICTS: usize = 20;
 pub struct Candidate {
     pub index: usize,
     pub commit: String,
+    /// An earlier commit of the item that is already merged, to compare with in place of the base.
+    pub since: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,24 @@ pub enum Outcome {
     Conflict { files: Vec<String> },
     MergeCheckFailed { reason: String },
     Discarded,
+}
+
+impl Outcome {
+    pub const NAMES: [&str; 5] = ["merged", "unchanged", "conflict", "merge_check_failed", "discarded"];
+
+    pub fn name(&self) -> &'static str {
+        Self::NAMES[match self {
+            Self::Merged => 0,
+            Self::Unchanged => 1,
+            Self::Conflict { .. } => 2,
+            Self::MergeCheckFailed { .. } => 3,
+            Self::Discarded => 4,
+        }]
+    }
+
+    pub fn is_left_out(&self) -> bool {
+        matches!(self, Self::Conflict { .. } | Self::MergeCheckFailed { .. })
+    }
 }
 
 /// By the item's index.
@@ -63,7 +83,7 @@ impl<'a> Combiner<'a> {
         let (mut tree, mut outcomes) = (tree.to_owned(), Outcomes::new());
         for candidate in candidates {
             (self.proceed)()?;
-            let outcome = match self.step(&tree, &candidate.commit)? {
+            let outcome = match self.step(&tree, candidate)? {
                 Ok(merged) => {
                     tree = merged;
                     Outcome::Merged
@@ -75,14 +95,18 @@ impl<'a> Combiner<'a> {
         Ok((tree, outcomes))
     }
 
-    fn step(&self, tree: &str, commit: &str) -> Result<Step> {
-        let key = (tree.to_owned(), commit.to_owned());
+    fn step(&self, tree: &str, candidate: &Candidate) -> Result<Step> {
+        let key = (tree.to_owned(), candidate.commit.clone());
         if let Some(step) = self.known.borrow().get(&key) {
             return Ok(step.clone());
         }
         // As a child of the base, like the item, whatever has become of the user's branch since.
         let git = &self.store.git;
-        let ours = git.commit(tree, &self.store.base.commit, "Merged so far")?;
+        let ours = git.commit(tree, candidate.since.as_ref().unwrap_or(&self.store.base.commit), "Merged so far")?;
+        let commit = &match &candidate.since {
+            Some(since) => git.commit(&format!("{}^{{tree}}", candidate.commit), since, "Since the last merge")?,
+            None => candidate.commit.clone(),
+        };
         let settings: Vec<_> = self.settings.iter().map(OsString::as_os_str).collect();
         let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, commit];
         let (clean, output) = git.call_with(&settings, &merge).answer()?;

@@ -89,11 +89,20 @@ impl Search<'_> {
         if let Some(reason) = self.failure(start)?
             && self.failure(&self.combiner.combine(start, candidates)?.0)?.is_some()
         {
-            bail!(
-                "the check fails on the base, before any item is merged: {reason}\nNothing was merged. Fix that, or change the check."
-            );
+            bail!("nothing was merged, as the check fails on the base, without any item: {reason}. Fix that first.");
         }
-        self.sift(start.into(), candidates).map(drop)
+        let mut good = self.sift(start.into(), candidates)?;
+        // An item that was blamed may only have lacked one that comes after it.
+        for candidate in candidates {
+            if matches!(self.outcomes[&candidate.index], Outcome::MergeCheckFailed { .. }) {
+                let (tree, outcomes) = self.combiner.combine(&good, std::slice::from_ref(candidate))?;
+                if outcomes[&candidate.index] == Outcome::Merged && self.failure(&tree)?.is_none() {
+                    self.outcomes.extend(outcomes);
+                    good = tree;
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Adds to the tree `good` those candidates with which it still passes.

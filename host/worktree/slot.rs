@@ -34,8 +34,9 @@ const UNFINISHED: [&str; 11] = [
 pub struct Preparation<'a> {
     /// Ignored files to bring from the user's checkout, as git pathspecs.
     pub copy: &'a [String],
-    /// Gets the top of the worktree.
-    pub setup: Option<&'a dyn Fn(&Path) -> Result<()>>,
+    pub setup: Option<&'a str>,
+    /// Runs `setup` in the given folder, the top of the worktree.
+    pub run: &'a dyn Fn(&str, &Path) -> Result<()>,
 }
 
 /// Dropping it leaves the worktree for `Store::salvage`.
@@ -171,7 +172,7 @@ impl<'a> Slot<'a> {
             return Ok(());
         }
         self.copy(preparation.copy)?;
-        preparation.setup.map_or(Ok(()), |setup| setup(&self.root))?;
+        preparation.setup.map_or(Ok(()), |setup| (preparation.run)(setup, &self.root))?;
         self.note_prepared()
     }
 

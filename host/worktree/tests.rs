@@ -11,7 +11,7 @@ use anyhow::{Result, bail};
 use super::ledger::{Ledger, Written};
 use super::*;
 
-const PLAIN: Preparation = Preparation { copy: &[], setup: None };
+const PLAIN: Preparation = Preparation { copy: &[], setup: None, run: &|_, _| Ok(()) };
 
 struct Fixture {
     root: PathBuf,
@@ -50,7 +50,7 @@ impl Fixture {
             slot.begin(index, None).unwrap();
             sh(slot.root(), script);
             let record = |change: Option<Change>| {
-                candidates.push(Candidate { index, commit: change.unwrap().commit });
+                candidates.push(Candidate { index, commit: change.unwrap().commit, since: None });
                 Ok(())
             };
             slot.save(index, record).unwrap();

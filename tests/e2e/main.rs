@@ -24,3 +24,4 @@ mod stopping;
 mod terminal;
 mod transcripts;
 mod unruly_adapters;
+mod worktrees;

@@ -1,0 +1,46 @@
+//! `merge`.
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::{ArgMatches, Command};
+use indicatif::ProgressBar;
+
+use super::follow::{SCREEN, Signals};
+use super::{INTERRUPTED, SOME_NOT_OK, complain, flags, say, say_json};
+use crate::run::Engine;
+use crate::run::params::MERGE;
+use crate::view::{Filter, View, Voice};
+
+pub fn command() -> Command {
+    Command::new("merge")
+        .about("Bring a worktree run's changes into your files, uncommitted")
+        .arg(flags::run_id())
+        .args(MERGE.iter().map(flags::flag))
+        .arg(flags::json())
+}
+
+pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
+    let run = engine.find(flags::text(matches, "run"))?;
+    let signals = Signals::interrupt(engine)?;
+    engine.merge(&engine.settings(), &run, flags::arguments(MERGE, matches)?.parse()?)?;
+    let spinner = ProgressBar::new_spinner();
+    while !run.wait(Duration::from_millis(100)) {
+        spinner.set_message(run.peek(|state| state.merging.clone()).unwrap_or_default());
+        spinner.tick();
+    }
+    spinner.finish_and_clear();
+    let view = View { forecast: true, ..View::new(&run, SCREEN, Voice::Terminal) };
+    match view.state.merge_error() {
+        Some(_) if signals.seen() => {
+            complain(&view.merge_reply());
+            return Ok(INTERRUPTED.into());
+        }
+        Some(error) => bail!("{error}"),
+        None if matches.get_flag("json") => say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?,
+        None => say(&view.merge_reply())?,
+    }
+    Ok(if view.merged_everything() { ExitCode::SUCCESS } else { SOME_NOT_OK.into() })
+}

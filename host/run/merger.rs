@@ -1,0 +1,193 @@
+//! One owner's turn at merging a run, from its `Merging` to its `MergeEnd`.
+
+use std::cell::{Cell, RefCell};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::edit::MergeEnd;
+use super::engine::Engine;
+use super::entry::{Entry, Status};
+use super::handle::{Owner, Run};
+use super::launcher::Launcher;
+use super::options::MergeOptions;
+use super::session::RUN_ID;
+use super::state::{Item, State};
+use super::worktrees;
+use crate::config::{self, Settings};
+use crate::process::{Ending, GRACE, Guard, Launch, end_marked};
+use crate::worktree::{Candidate, Check, Merge, Outcome, Outcomes, Preparation, Store};
+
+/// Between two looks for a request to cancel.
+const PACE: Duration = Duration::from_millis(100);
+
+struct Merger {
+    engine: Arc<Engine>,
+    owner: Owner,
+    guard: Arc<Guard>,
+    /// A check runs the items' code, so it gets the wrapper that they had. It needs no cluster.
+    launcher: Launcher,
+    worktree: config::Worktree,
+    options: MergeOptions,
+}
+
+impl Engine {
+    /// Starts the merge. `Run::wait` says when it has ended, and `State::last_merge` how.
+    pub fn merge(self: &Arc<Self>, settings: &Settings, run: &Arc<Run>, options: MergeOptions) -> Result<()> {
+        settings.check()?;
+        let id = run.spec.short_id();
+        ensure!(run.spec.base.is_some(), "run {id} had no worktrees, so its edits are already in place.");
+        ensure!(
+            !options.discard || (options.check.is_none() && options.union.is_empty()),
+            "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
+        );
+        ensure!(
+            !options.check.as_ref().is_some_and(|check| check.contains("{{item") || check.contains("${item.")),
+            "a merge's check runs on all items together, so it has no item. Check the whole project."
+        );
+        let is_cluster = |name: &str| matches!(settings.launchers.get(name), Some(config::Launcher::Slurm(_)));
+        let launcher = run.spec.launcher.as_deref().filter(|name| options.check.is_some() && !is_cluster(name));
+        let launcher = Launcher::prepare(&self.env, settings, launcher)?;
+        let owner = run.claim()?;
+        run.peek(|state| check_indexes(state, &options))?;
+        if owner.after_crash {
+            end_marked(RUN_ID, &run.spec.id);
+        }
+        let guard = Arc::new(Guard::start(&[(RUN_ID, run.spec.id.clone())], Some(&owner.guard_lock.0))?);
+        self.enlist(&guard)?;
+        owner.append(Entry::Merging { step: "merging".into() }).with_context(|| worktrees::unwritable(run))?;
+        let worktree = settings.worktree.clone();
+        let merger = Merger { engine: self.clone(), owner, guard, launcher, worktree, options };
+        (std::thread::Builder::new().name("merge".into()).spawn(move || merger.drive()).map(drop))
+            .context("cannot start a thread. Raise `ulimit -u`, or end other work")
+    }
+}
+
+fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
+    let total = state.counts.total();
+    for &index in options.indexes.iter().flatten() {
+        ensure!(index <= total, "the run has no item {index}. Give indexes from 1 to {total}.");
+        ensure!(state.item(index).attempts > 0, "item {index} has not run yet. Resume the run, or leave it out.");
+    }
+    Ok(())
+}
+
+impl Merger {
+    fn drive(self) {
+        let end = RefCell::new(MergeEnd { dry_run: self.options.dry_run, ..MergeEnd::default() });
+        let result = catch_unwind(AssertUnwindSafe(|| self.work(&end)))
+            .unwrap_or_else(|_| Err(anyhow!("par5-mcp met a bug, which its stderr describes.")));
+        let end = MergeEnd { error: result.err().map(|error| format!("{error:#}")), ..end.into_inner() };
+        // In this order, a server that is shutting down waits for the entry. Without it, the merge reads as interrupted.
+        self.guard.stop_all(GRACE);
+        let _ = self.owner.append(Entry::MergeEnd(Arc::new(end)));
+        self.guard.close(GRACE);
+    }
+
+    fn work(&self, end: &RefCell<MergeEnd>) -> Result<()> {
+        let MergeOptions { dry_run, discard, .. } = self.options;
+        let record = &mut |outcomes: &Outcomes| {
+            end.borrow_mut().add(outcomes);
+            if dry_run { Ok(()) } else { worktrees::record_outcomes(&self.owner, outcomes) }
+        };
+        let run = &self.owner.run;
+        // Discarding is the one way to be rid of a run whose repository has been deleted.
+        let is_gone = run.spec.base.as_ref().is_some_and(|base| !base.git_dir.is_dir());
+        let store = if discard && is_gone { None } else { worktrees::open(&self.owner)? };
+        if let Some(store) = store.as_ref().filter(|_| !dry_run) {
+            store.finish_merge(record)?;
+        }
+        let (candidates, mut decided) = run.peek(|state| self.choose(state));
+        if discard {
+            decided.extend(candidates.iter().map(|candidate| (candidate.index, Outcome::Discarded)));
+        } else if let Some(store) = store.as_ref().filter(|_| !candidates.is_empty()) {
+            self.merge(store, &candidates, record)?;
+            end.borrow_mut().checked = self.options.check.is_some();
+        }
+        record(&decided)?;
+        let abandoned = discard && self.options.indexes.is_none();
+        store.filter(|_| !dry_run).map_or(Ok(()), |store| worktrees::drop_spent_refs(run, &store, abandoned))
+    }
+
+    /// The changes to deal with, in list order, and the chosen items that have none.
+    fn choose(&self, state: &State) -> (Vec<Candidate>, Outcomes) {
+        let MergeOptions { indexes, check, discard, .. } = &self.options;
+        let is_chosen = |index: usize, item: &Item| match (indexes, item.merge()) {
+            (Some(indexes), _) => indexes.contains(&index),
+            _ if *discard => item.change().is_some(),
+            // What broke one check must not slip in with the next call that has none.
+            (None, Some(Outcome::MergeCheckFailed { .. })) if check.is_none() => false,
+            (None, _) => item.status == Status::Ok,
+        };
+        let (mut candidates, mut unchanged) = (Vec::new(), Outcomes::new());
+        for (index, item) in state.items().filter(|(index, item)| is_chosen(*index, item)) {
+            let edit = item.edit.as_deref().cloned().unwrap_or_default();
+            match edit.change {
+                _ if edit.is_settled() => {}
+                Some(change) => candidates.push(Candidate { index, commit: change.commit, since: edit.landed }),
+                None => drop(unchanged.insert(index, Outcome::Unchanged)),
+            }
+        }
+        (candidates, unchanged)
+    }
+
+    fn merge(
+        &self,
+        store: &Store,
+        candidates: &[Candidate],
+        record: &mut dyn FnMut(&Outcomes) -> Result<()>,
+    ) -> Result<()> {
+        let setup = |text: &str, root: &Path| {
+            self.announce("setting up a worktree for the check".into());
+            let output = self.new_output("setup");
+            worktrees::require_setup(self.run(worktrees::script(text, root, &output))?, &output)
+        };
+        let checks = Cell::new(0);
+        let check = |folder: &Path| {
+            checks.set(checks.get() + 1);
+            self.announce(format!("merging, check {}", checks.get()));
+            let (text, output) = (self.options.check.as_deref().unwrap_or_default(), self.new_output("check"));
+            worktrees::failure(self.run(Launch { sweep: true, ..worktrees::script(text, folder, &output) })?, &output)
+        };
+        let preparation = Preparation { copy: &self.worktree.copy, setup: self.worktree.setup.as_deref(), run: &setup };
+        let merge = Merge {
+            candidates,
+            union: &self.options.union,
+            check: self.options.check.is_some().then_some(Check { preparation, run: &check }),
+            dry_run: self.options.dry_run,
+            proceed: &|| self.proceed(),
+        };
+        store.merge(&merge, record)
+    }
+
+    fn run(&self, launch: Launch) -> Result<Ending> {
+        let running = self.guard.launch(self.launcher.wrap(1, launch));
+        loop {
+            if let Some(ended) = running.wait(PACE) {
+                return self.proceed().map(|()| ended.how);
+            }
+            if self.proceed().is_err() {
+                running.stop();
+            }
+        }
+    }
+
+    fn proceed(&self) -> Result<()> {
+        ensure!(!self.engine.is_closed(), "the merge was interrupted. Merge again to complete it.");
+        ensure!(!self.owner.run.record.cancel_request().exists(), "the merge was cancelled.");
+        Ok(())
+    }
+
+    fn announce(&self, step: String) {
+        let _ = self.owner.append(Entry::Merging { step });
+    }
+
+    /// An earlier merge's reply may name any that exists.
+    fn new_output(&self, kind: &str) -> PathBuf {
+        let path = |number| self.owner.run.spec.output_dir.join(format!("merge-{kind}-{number}.txt"));
+        (1..u32::MAX).map(path).find(|path| !path.exists()).unwrap_or_else(|| path(0))
+    }
+}

@@ -1,0 +1,179 @@
+//! The reply to a merge: what landed, what did not and why, and how to redo that.
+
+use serde_json::json;
+
+use super::changes::totals;
+use super::text::{capital, fit, line, plural, ranges};
+use super::{View, Voice};
+use crate::run::{MergeEnd, Work};
+use crate::template::quote;
+use crate::worktree::Outcome;
+
+/// A longer command or prompt is not repeated: the caller has it.
+const LONGEST_REPEATED: usize = 400;
+const MOST_ITEMS_REPEATED: usize = 20;
+
+impl View<'_> {
+    pub fn merge_reply(&self) -> String {
+        let text = match &self.state.last_merge {
+            Some(_) => self.merge_report(self.room(400)) + &self.after_merge().unwrap_or_default(),
+            None => self.verdict(),
+        };
+        fit(text, self.budget)
+    }
+
+    /// The latest merge, unless the run has gone on since.
+    pub fn merge_report(&self, room: usize) -> String {
+        let Some(end) = &self.state.last_merge else { return String::new() };
+        if let Some(error) = &end.error {
+            return format!("{}\n", capital(error));
+        }
+        let left_out = self.left_out(end);
+        let mut text = self.headline(end, &left_out);
+        let mut redo = String::new();
+        if !end.dry_run && !left_out.is_empty() {
+            redo = self.redo(&left_out);
+        }
+        for (position, (index, outcome)) in left_out.iter().enumerate() {
+            let entry = format!("  {index} {}: {}\n", self.name(*index), describe(outcome));
+            if text.len() + entry.len() + redo.len() > room {
+                text += &format!("  and {} more", left_out.len() - position);
+                if !end.dry_run {
+                    text += &format!(": {}", self.voice.page(self.id(), Some(outcome.name()), None, 0));
+                }
+                text += "\n";
+                break;
+            }
+            text += &entry;
+        }
+        text + &redo
+    }
+
+    /// Whether the latest merge took all that it could have.
+    pub fn merged_everything(&self) -> bool {
+        self.state
+            .last_merge
+            .as_ref()
+            .is_some_and(|end| end.error.is_none() && end.outcomes.iter().all(|(_, it)| !it.is_left_out()))
+    }
+
+    fn after_merge(&self) -> Option<String> {
+        self.unmerged().filter(|_| self.state.last_merge.as_ref().is_some_and(|end| !end.dry_run))
+    }
+
+    /// Also those that an earlier merge left out and this one did not try.
+    fn left_out<'a>(&'a self, end: &'a MergeEnd) -> Vec<(usize, &'a Outcome)> {
+        let outcomes =
+            self.state.items().filter_map(|(index, item)| Some((index, end.forecast(index).or(item.merge())?)));
+        outcomes.filter(|(_, outcome)| outcome.is_left_out()).collect()
+    }
+
+    fn headline(&self, end: &MergeEnd, left_out: &[(usize, &Outcome)]) -> String {
+        let with = |wanted: Outcome| -> Vec<usize> {
+            end.outcomes.iter().filter(|(_, outcome)| *outcome == wanted).map(|(index, _)| *index).collect()
+        };
+        let named = |indexes: &[usize]| format!("{} ({})", plural(indexes.len(), "item"), ranges(indexes, 200));
+        let (merged, unchanged, discarded) =
+            (with(Outcome::Merged), with(Outcome::Unchanged), with(Outcome::Discarded));
+        let mut sentences = Vec::new();
+        if end.dry_run {
+            sentences.push("Dry run, nothing changed.".to_owned());
+        }
+        if !merged.is_empty() {
+            let root = self.run.spec.base.as_ref().map(|base| base.root.display().to_string()).unwrap_or_default();
+            let verb = if end.dry_run { "Would merge" } else { "Merged" };
+            let totals = totals(merged.iter().map(|index| self.state.item(*index)));
+            sentences.push(format!("{verb} {} into {root} as uncommitted changes, {totals}.", named(&merged)));
+            sentences.extend(end.checked.then(|| "The check passes.".into()));
+        } else if discarded.is_empty() {
+            let earlier = self.state.items().filter(|(_, item)| item.merge() == Some(&Outcome::Merged)).count();
+            let earlier =
+                if earlier > 0 { format!(": {} had been already", plural(earlier, "item")) } else { String::new() };
+            sentences.push(format!("Nothing {} merged{earlier}.", if end.dry_run { "would be" } else { "was" }));
+        }
+        if !discarded.is_empty() {
+            sentences.push(format!(
+                "{} {}.",
+                if end.dry_run { "Would discard" } else { "Discarded" },
+                named(&discarded)
+            ));
+        }
+        sentences.extend((!unchanged.is_empty()).then(|| format!("{} changed no file.", named(&unchanged))));
+        let left = if left_out.is_empty() {
+            String::new()
+        } else {
+            format!("Left out whole, {}:\n", plural(left_out.len(), "item"))
+        };
+        format!("{}\n{left}", sentences.join(" "))
+    }
+
+    fn redo(&self, left_out: &[(usize, &Outcome)]) -> String {
+        let indexes: Vec<_> = left_out.iter().map(|(index, _)| *index).collect();
+        let calls = match self.voice {
+            Voice::Tools(_) => self.redo_calls(left_out),
+            Voice::Terminal => self.redo_command(&indexes),
+        };
+        let mut discard = vec![("discard", true.into())];
+        discard.extend((indexes.len() <= MOST_ITEMS_REPEATED).then(|| ("indexes", json!(indexes))));
+        format!(
+            "To redo them on the merged files:\n  {calls}\nTo drop the old changes: {}\n",
+            self.merge_call(&discard)
+        )
+    }
+
+    /// The options that decide what an item does.
+    fn redo_options(&self) -> Vec<(&'static str, serde_json::Value)> {
+        let (spec, mut options) = (&self.run.spec, vec![("worktree", true.into())]);
+        if let Work::Agent { agent, access, .. } = &spec.work {
+            options.extend([("agent", json!(agent)), ("access", json!(access))]);
+        }
+        options.extend(self.state.controls.model.as_ref().map(|model| ("model", json!(model))));
+        options.extend(spec.check.as_ref().map(|check| ("check", json!(check))));
+        options.extend((spec.retries > 0).then(|| ("retries", spec.retries.into())));
+        options.extend(spec.launcher.as_ref().map(|launcher| ("launcher", json!(launcher))));
+        options
+    }
+
+    fn redo_calls(&self, left_out: &[(usize, &Outcome)]) -> String {
+        let mut statuses: Vec<_> = left_out.iter().map(|(_, outcome)| outcome.name()).collect();
+        statuses.sort_unstable();
+        statuses.dedup();
+        let list = |status| format!("create_list_from_run(run_id=\"{}\", status=\"{status}\")\n  ", self.id());
+        let spec = &self.run.spec;
+        let (tool, name) = if spec.agent().is_some() {
+            ("run_agent_across_list", "prompt")
+        } else {
+            ("run_shell_across_list", "command")
+        };
+        let template = Some(spec.template()).filter(|text| text.len() <= LONGEST_REPEATED);
+        let template = template.map_or("<the same>".into(), |text| json!(text).to_string());
+        let options = self.redo_options().into_iter().map(|(name, value)| format!(", {name}={value}"));
+        let (lists, options) = (statuses.into_iter().map(list).collect::<String>(), options.collect::<String>());
+        format!("{lists}{tool}(list_id=<the new list>, {name}={template}{options})")
+    }
+
+    fn redo_command(&self, indexes: &[usize]) -> String {
+        let (spec, list) = (&self.run.spec, &self.run.list);
+        let options = [("cwd", json!(spec.cwd))].into_iter().chain(self.redo_options());
+        let flags: String = options.map(|(name, value)| super::voice::flag(name, &value)).collect();
+        let template = quote(spec.template().as_bytes());
+        if !list.columns().is_empty() || indexes.len() > MOST_ITEMS_REPEATED {
+            return format!("par5-mcp run{flags} --from <a file of those items> -- {template}");
+        }
+        let items: Vec<_> = indexes.iter().map(|index| quote(list.item(*index))).collect();
+        format!("par5-mcp run{flags} -- {template} {}", items.join(" "))
+    }
+}
+
+pub fn describe(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Conflict { files } => {
+            format!(
+                "conflict in {}",
+                files.iter().map(|file| line(file.as_bytes(), 200)).collect::<Vec<_>>().join(", ")
+            )
+        }
+        Outcome::MergeCheckFailed { reason } => format!("fails the merge's check: {reason}"),
+        other => other.name().into(),
+    }
+}

@@ -1,0 +1,103 @@
+//! SIGKILL at any moment loses no edit, and repeating the call completes the work.
+
+use std::time::Duration;
+
+use super::small;
+use crate::support::{Run, Sandbox, Server, json, merged, numbers, until};
+
+/// Kills the server, and every other time all else in the sandbox too, as a power cut would: git and the guard.
+fn crash(mut server: Server, random: &mut fastrand::Rng) -> Server {
+    let sandbox = server.sandbox.clone();
+    server.kill(random.bool());
+    if random.bool() {
+        for id in sandbox.processes().into_iter().filter_map(|id| rustix::process::Pid::from_raw(id as i32)) {
+            let _ = rustix::process::kill_process(id, rustix::process::Signal::KILL);
+        }
+    }
+    sandbox.server()
+}
+
+/// `PAR5_TEST_SEED` tries other moments.
+fn random() -> fastrand::Rng {
+    fastrand::Rng::with_seed(std::env::var("PAR5_TEST_SEED").map_or(5, |seed| seed.parse().unwrap()))
+}
+
+#[test]
+fn an_interrupted_item_carries_on_from_its_own_work() {
+    let sandbox = small();
+    let mut server = sandbox.server();
+    let command = "grep -q first $item || { echo first >>$item; echo >>~/began; sleep 600; }; echo second >>$item";
+    let run = server.isolated(command, ["a", "b"], json!({"wait_seconds": 0}));
+    sandbox.until_lines("../home/began", 2);
+    server.kill(true);
+    let mut server = sandbox.server();
+    assert_eq!(server.merge(&run, json!({"indexes": [1], "dry_run": true})), ["merged", ""]);
+    server.resume(&run, json!({})).assert_all_ok();
+    assert_eq!(server.merge(&run, json!({})), ["merged"; 2]);
+    assert_eq!(sandbox.sh("tail -n3 a; tail -n3 b"), "a9\nfirst\nsecond\nb9\nfirst\nsecond\n");
+}
+
+#[test]
+fn kills_during_a_run_lose_no_edit_and_mix_none_up() {
+    let (sandbox, mut random) = (small(), random());
+    sandbox.sh("echo mine >>a");
+    let (before, mut server) = (sandbox.git_state(), sandbox.server());
+    let options = json!({"wait_seconds": 0, "concurrency": 4});
+    let mut run = server.isolated("echo $item >item$item; echo $item >>~/ran", numbers(40), options);
+    for _ in 0..12 {
+        // Some kills come while worktrees are made, the others once items are flowing.
+        let ran = sandbox.read("../home/ran").len();
+        if random.bool() {
+            until("an item runs", || sandbox.read("../home/ran").len() > ran || !server.get(run.id()).is_active());
+        }
+        std::thread::sleep(Duration::from_millis(random.u64(..80)));
+        server = crash(server, &mut random);
+        run = server.resume(&run, json!({"wait_seconds": 0}));
+    }
+    let run = server.finish(run.id());
+    run.assert_all_ok();
+    for index in 1..=40 {
+        assert_eq!(run.item(index)["changes"]["paths"], json!([format!("item{index}")]));
+    }
+    assert_eq!(server.merge(&run, json!({})), ["merged"; 40]);
+    assert!((1..=40).all(|index| sandbox.read(format!("item{index}")) == format!("{index}\n")));
+    assert!(sandbox.read("a").ends_with("mine\n"));
+    assert_eq!(sandbox.git_state(), before);
+    sandbox.assert_no_worktree();
+}
+
+#[test]
+fn kills_during_a_merge_lose_no_edit_and_double_no_line() {
+    let (sandbox, mut random) = (Sandbox::new().repository("seq 9 >log; mkdir -p z; touch z/keep"), random());
+    sandbox.sh("echo staged >mine; git add mine");
+    let (before, mut server) = (sandbox.git_state(), sandbox.server());
+    // The log is written first, and enough files after it for a kill to land among them.
+    let run = server.isolated(
+        "echo item $item >>log; for n in $(seq 150); do echo $n >z/$item-$n; done",
+        numbers(6),
+        json!({}),
+    );
+    let options = json!({"run_id": run.id(), "union": ["log"], "check": "test -f log"});
+    let written = || std::fs::read_dir(sandbox.path("z")).unwrap().count();
+    let mut expected = sandbox.read("log");
+    for round in 0..10 {
+        let files = written();
+        server.json("merge_run", merged(options.clone(), json!({"wait_seconds": 0})));
+        if round < 5 {
+            std::thread::sleep(Duration::from_millis(random.u64(..400)));
+        } else {
+            until("more is written", || written() > files || written() > 900);
+        }
+        server = crash(server, &mut random);
+        let line = format!("mine {round}\n");
+        sandbox.write("log", line.clone() + &sandbox.read("log"));
+        expected.insert_str(0, &line);
+    }
+    let run: Run = server.run("merge_run", options);
+    assert_eq!(run.column("merge"), ["merged"; 6]);
+    expected.extend((1..=6).map(|index| format!("item {index}\n")));
+    assert_eq!(sandbox.read("log"), expected);
+    assert_eq!(sandbox.sh("cat z/* | wc -l").trim(), "900");
+    assert_eq!(sandbox.git_state(), before);
+    sandbox.assert_no_worktree();
+}
