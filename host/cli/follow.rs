@@ -1,7 +1,9 @@
 //! Staying with a run that this terminal owns: output in list order, a progress bar, and Ctrl-C.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -85,7 +87,7 @@ pub fn follow(
     };
     bar.finish_and_clear();
     engine.shut_down(SHORT_GRACE);
-    match printed {
+    match &printed {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => return Ok(CLOSED_PIPE.into()),
         Err(error) => complain(&format!("Error: cannot print the output: {error}. It is in the run's files.")),
         Ok(()) => {}
@@ -95,6 +97,7 @@ pub fn follow(
         say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?;
     }
     let (summary, status) = (view.trouble() + &view.denials(1000) + &view.changes(2000), exit_status(&view.state));
+    let status = if printed.is_ok() { status } else { status.max(SOME_NOT_OK) };
     let (verdict, rest) = summary.split_once('\n').unwrap_or((&summary, ""));
     let verdict = if status == 0 { style(verdict).green() } else { style(verdict).red() };
     complain(&format!("{}\n{rest}", verdict.for_stderr()));
@@ -129,19 +132,26 @@ fn print(run: &Run, index: usize) -> io::Result<()> {
     if item.status == Status::Pending {
         return Ok(());
     }
-    let copy = |stream: Stream, out: &mut dyn Write| {
-        File::open(run.outputs.path(index, stream)).map_or(Ok(()), |mut file| io::copy(&mut file, out).map(drop))
-    };
     let mut stdout = io::stdout().lock();
     match item.answer() {
         Some("") => {}
         Some(answer) => writeln!(stdout, "{}", answer.strip_suffix('\n').unwrap_or(answer))?,
-        None if item.stdout_bytes > 0 => copy(Stream::Stdout, &mut stdout)?,
+        None if item.stdout_bytes > 0 => copy(&run.outputs.path(index, Stream::Stdout), &mut stdout)?,
         None => {}
     }
     stdout.flush()?;
     if item.stderr_bytes > 0 && run.spec.agent().is_none() {
-        copy(Stream::Stderr, &mut io::stderr().lock())?;
+        copy(&run.outputs.path(index, Stream::Stderr), &mut io::stderr().lock())?;
+    }
+    Ok(())
+}
+
+fn copy(path: &Path, out: &mut (impl Write + IsTerminal)) -> io::Result<()> {
+    let Ok(mut file) = File::open(path) else { return Ok(()) };
+    let (length, mut last) = (io::copy(&mut file, out)?, [b'\n']);
+    // The progress bar would erase a last line that has no newline.
+    if out.is_terminal() && file.read_at(&mut last, length.saturating_sub(1)).is_ok() && last != [b'\n'] {
+        writeln!(out)?;
     }
     Ok(())
 }

@@ -58,7 +58,11 @@ impl View<'_> {
         if !self.may_have(index, stream) {
             return Excerpt::default();
         }
-        let Ok(file) = File::open(self.run.outputs.path(index, stream)) else { return Excerpt::default() };
+        let Ok(file) = File::open(self.run.outputs.path(index, stream)) else {
+            // Silence would pass for an item that printed nothing.
+            let had_output = item.duration_ms.is_some() && matches!(stream, Stream::Stdout | Stream::Stderr);
+            return Excerpt { text: if had_output { "[file deleted]".into() } else { String::new() }, cut: 0 };
+        };
         Excerpt::of(file.metadata().map_or(0, |metadata| metadata.len()), most, |offset, length| {
             let mut bytes = vec![0; length];
             let length = file.read_at(&mut bytes, offset).unwrap_or(0);

@@ -9,6 +9,7 @@ use crate::run::{Status, Stream};
 
 /// How many items' files one summary reads, so that its cost does not grow with the run.
 const MOST_READ: usize = 2000;
+const EXAMPLES: usize = 5;
 
 impl View<'_> {
     /// Rare causes come first and are shown whole, so a flood of one kind hides no other.
@@ -20,10 +21,11 @@ impl View<'_> {
         let mut causes = group(failed.filter_map(|(index, item)| Some((item.error.as_ref()?.cause.as_str(), index))));
         causes.sort_by_key(|(_, indexes)| indexes.len());
         let (mut text, mut hidden) = (String::new(), Vec::new());
+        let named = self.budget.map_or(usize::MAX, |_| 40);
         for (position, (cause, indexes)) in causes.iter().enumerate() {
             let line_of = |index: &usize| Some((self.state.item(*index).error.as_ref()?.line.as_str(), *index));
             let share = (room / (causes.len() - position)).max(room.min(500));
-            let (lines, left_out) = self.lines(&group(indexes.iter().filter_map(line_of)), share, 20);
+            let (lines, left_out) = self.lines(&group(indexes.iter().filter_map(line_of)), share, named);
             if !lines.is_empty() {
                 let count =
                     if indexes.len() > 20 { format!(" ({})", plural(indexes.len(), "item")) } else { String::new() };
@@ -93,7 +95,7 @@ impl View<'_> {
         }
 
         let mut text = String::new();
-        if !groups.is_empty() && (is_agent || self.run.spec.output_dir.exists()) {
+        if !groups.is_empty() {
             text += if is_agent { "Answers:\n" } else { "Output:\n" };
             text.extend(groups.iter().map(|(output, indexes)| labelled(&self.label(indexes, 8), output)));
         }
@@ -121,7 +123,9 @@ impl View<'_> {
     fn lines(&self, groups: &[(impl AsRef<str>, Vec<usize>)], room: usize, named: usize) -> (String, Vec<usize>) {
         let (mut text, mut hidden, mut full) = (String::new(), Vec::new(), false);
         for (line, indexes) in groups {
-            let mut shown = if full { 0 } else { indexes.len().min(named) };
+            // When very many say the same, the cause is not in the items, and a few names will do.
+            let wanted = if indexes.len() > named { EXAMPLES } else { indexes.len() };
+            let mut shown = if full { 0 } else { wanted };
             while shown > 0 {
                 let more =
                     if shown < indexes.len() { format!(" and {} more", indexes.len() - shown) } else { String::new() };

@@ -134,6 +134,15 @@ fn a_second_ctrl_c_kills_before_the_grace_is_over_and_no_color_is_honoured() {
     assert!(!sandbox.path("survived").exists() && !terminal.shown().contains("\x1b[31m"));
 }
 
+#[test]
+fn output_that_cannot_be_printed_is_not_a_success() {
+    let sandbox = Sandbox::new();
+    let full = std::fs::File::create("/dev/full").expect("this test needs /dev/full");
+    let (status, _, stderr) =
+        parts(sandbox.command(BINARY).args(["run", "echo $item", "a"]).stdout(full).output().unwrap());
+    assert!(status != Some(0) && stderr.contains("cannot print the output"), "{status:?} {stderr}");
+}
+
 /// Known failure 7.
 #[test]
 fn an_item_that_asks_on_the_terminal_fails_at_once() {
