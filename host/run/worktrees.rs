@@ -92,7 +92,9 @@ pub fn failure(how: Ending, output: &Path) -> Result<Option<String>> {
         Ending::Exited(code) => format!("exit {code}"),
         Ending::Signalled(signal) => format!("signal {signal}"),
         Ending::TooMuchOutput => "too much output".into(),
-        Ending::NotStarted(why) | Ending::Shortage(why) | Ending::Unwritable(why) => bail!(why),
+        Ending::NotStarted(why) | Ending::Shortage(why) | Ending::Unwritable(why) | Ending::Stranded { why, .. } => {
+            bail!(why)
+        }
         _ => bail!("it was interrupted. Repeat the call to complete it."),
     };
     Ok(Some(match explain(&[output]) {

@@ -24,7 +24,7 @@ impl View<'_> {
             text += &format!("The changes of {what} ({totals}) are not in your files yet: {}\n", self.merge_call(&[]));
         }
         if !others.is_empty() {
-            let what = plural(others.len(), "other item");
+            let what = plural(others.len(), "failed or unfinished item");
             text += &format!("The changes of {what} are kept, and merged only if named in indexes.\n");
         }
         Some(text + &format!("To review one: {}", self.voice.read(self.id(), *first, Stream::Patch, 0)))
@@ -79,6 +79,10 @@ pub fn files(change: &Change) -> String {
 fn file(file: &ChangedFile) -> String {
     let name = |path: &String| line(path.as_bytes(), 200);
     let from = file.renamed_from.as_ref().map(|from| format!("{} => ", name(from))).unwrap_or_default();
-    let lines = file.lines.map_or("(binary)".into(), |(added, removed)| format!("+{added} -{removed}"));
+    let lines = match file.lines {
+        _ if file.deleted => "(deleted)".into(),
+        Some((added, removed)) => format!("+{added} -{removed}"),
+        None => "(binary)".into(),
+    };
     format!("{from}{} {lines}", name(&file.path))
 }

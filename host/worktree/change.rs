@@ -27,16 +27,26 @@ pub struct ChangedFile {
     pub renamed_from: Option<String>,
     /// Added and removed; none for a binary file.
     pub lines: Option<(u64, u64)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub deleted: bool,
 }
 
 impl Change {
     pub(super) fn measure(git: &Git, base: &str, commit: String) -> Result<Self> {
-        let output = git.call(&["diff-tree", "-r", "-z", "--find-renames", "--numstat", base, &commit]).bytes()?;
+        let output =
+            git.call(&["diff-tree", "-r", "-z", "--find-renames", "--raw", "--numstat", base, &commit]).bytes()?;
         let output = String::from_utf8_lossy(&output);
         let mut change = Self { commit, file_count: 0, added: 0, removed: 0, files: Vec::new() };
-        let mut fields = output.split_terminator('\0');
-        while let Some(record) = fields.next() {
-            let mut parts = record.splitn(3, '\t');
+        let mut fields = output.split_terminator('\0').peekable();
+        // Each file's status comes first, with one path or for a rename two, and then each file's counts.
+        let mut statuses = Vec::new();
+        while let Some(record) = fields.next_if(|record| record.starts_with(':')) {
+            let status = record.rsplit(' ').next().unwrap_or_default();
+            fields.nth(status.starts_with('R').into());
+            statuses.push(status);
+        }
+        for status in statuses {
+            let mut parts = fields.next().unwrap_or_default().splitn(3, '\t');
             let mut number = || parts.next().and_then(|number| number.parse::<u64>().ok());
             let lines = number().zip(number());
             let (renamed_from, path) = match parts.next() {
@@ -48,7 +58,7 @@ impl Change {
             change.added += added;
             change.removed += removed;
             if change.files.len() < LISTED_FILES {
-                change.files.push(ChangedFile { path: path.into(), renamed_from, lines });
+                change.files.push(ChangedFile { path: path.into(), renamed_from, lines, deleted: status == "D" });
             }
         }
         Ok(change)

@@ -12,22 +12,30 @@ use serde::de::DeserializeOwned;
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
     let Ok(metadata) = path.symlink_metadata() else { return Ok(()) };
-    let removed = if metadata.is_dir() {
-        fs::remove_dir_all(path).or_else(|_| {
-            make_writable(path);
-            fs::remove_dir_all(path)
-        })
-    } else {
-        fs::remove_file(path)
-    };
+    let removed =
+        if metadata.is_dir() { despite_permissions(path, || fs::remove_dir_all(path)) } else { fs::remove_file(path) };
     removed.with_context(|| format!("cannot remove {}", path.display()))
 }
 
-/// Some build tools leave read-only folders, which nothing can be removed from.
-fn make_writable(folder: &Path) {
-    fs::set_permissions(folder, Permissions::from_mode(0o700)).ok();
-    for entry in entries(folder).iter().filter(|entry| is_folder(entry)) {
-        make_writable(entry);
+/// Tries once more, with the owner's rights restored: tools and tests leave folders that nothing can be removed from,
+/// and files that cannot be read.
+pub fn despite_permissions<T, E>(folder: &Path, work: impl Fn() -> Result<T, E>) -> Result<T, E> {
+    work().or_else(|_| {
+        restore_rights(folder);
+        work()
+    })
+}
+
+fn restore_rights(path: &Path) {
+    let Ok(metadata) = path.symlink_metadata() else { return };
+    let mode = metadata.permissions().mode();
+    if metadata.is_dir() {
+        fs::set_permissions(path, Permissions::from_mode(mode | 0o700)).ok();
+        for entry in entries(path) {
+            restore_rights(&entry);
+        }
+    } else if metadata.is_file() && mode & 0o400 == 0 {
+        fs::set_permissions(path, Permissions::from_mode(mode | 0o400)).ok();
     }
 }
 

@@ -68,7 +68,7 @@ const SETTINGS: [&str; 9] = [
 #[derive(Clone, Debug)]
 pub struct Git {
     folder: PathBuf,
-    git_dir: Option<PathBuf>,
+    repository: Option<PathBuf>,
     index: Option<PathBuf>,
     /// Holds one locked file for each call in flight: see `wait_for_orphans`.
     calls: PathBuf,
@@ -84,12 +84,12 @@ pub struct Call<'a> {
 impl Git {
     /// Lets git find the repository that holds `folder`.
     pub fn discover(folder: &Path, calls: &Path) -> Self {
-        Self { folder: folder.into(), git_dir: None, index: None, calls: calls.into() }
+        Self { folder: folder.into(), repository: None, index: None, calls: calls.into() }
     }
 
     /// Names the repository outright, so that a damaged `.git` cannot lead git to one further up.
     pub fn at(root: &Path, git_dir: &Path, calls: &Path) -> Self {
-        Self { git_dir: Some(git_dir.into()), ..Self::discover(root, calls) }
+        Self { repository: Some(git_dir.into()), ..Self::discover(root, calls) }
     }
 
     pub fn with_index(&self, index: &Path) -> Self {
@@ -107,7 +107,7 @@ impl Git {
         for name in REPOSITORY_VARIABLES.iter().chain(&BEHAVIOUR_VARIABLES) {
             command.env_remove(name);
         }
-        if let Some(git_dir) = &self.git_dir {
+        if let Some(git_dir) = &self.repository {
             command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", &self.folder);
         }
         if let Some(index) = &self.index {

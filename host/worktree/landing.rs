@@ -7,26 +7,20 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::combine::Combiner;
 use super::index::{self, Difference, Snapshot};
-use super::ledger::{Ledger, Written};
+use super::ledger::{Ledger, Written, draft_path};
 use super::{Outcomes, Store, files};
 
 /// How often to start over because a file changed under us.
 const PASSES: usize = 8;
 
-/// A file is written under this name beside its place, and then renamed, so that nobody reads half of it.
-const DRAFT: &str = ".par5-merge.tmp";
-
 /// Merges the ledger's candidates into the checkout as it is now, and notes the outcomes in the ledger.
 pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<Outcomes> {
-    let root = &store.base.root;
     let _turn = files::lock_folder(&store.base.git_dir);
-    for path in ledger.paths() {
-        files::remove(&root.join(path).with_file_name(DRAFT))?;
-    }
+    let mut written = Written::open(store, &ledger.paths())?;
     let mut busy = PathBuf::new();
     for _ in 0..PASSES {
         let mut also = combiner.in_the_way(&ledger.candidates)?;
@@ -41,8 +35,12 @@ pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<O
         let staged = stage(store, &merged, &writes)?;
         ledger.intend(&undone.tree, &writes);
         ledger.write(store)?;
-        let changed = write_all(store, &now, &staged, &writes)
-            .context("the merge is partly written. Remove the cause and merge again to complete it")?;
+        let changed = write_all(store, &now, &staged, &writes, &mut written);
+        if !matches!(changed, Ok(None)) {
+            written = Written::open(store, &ledger.paths())?;
+        }
+        let changed =
+            changed.map_err(|error| anyhow!("{error:#}. The merge is partly written: mend that, and merge again."))?;
         files::remove(&staged)?;
         if let Some(path) = changed {
             busy = path;
@@ -67,7 +65,13 @@ fn stage(store: &Store, tree: &str, writes: &[Difference]) -> Result<PathBuf> {
 }
 
 /// Stops at, and returns, a file that is no longer as in `now`.
-fn write_all(store: &Store, now: &Snapshot, staged: &Path, writes: &[Difference]) -> Result<Option<PathBuf>> {
+fn write_all(
+    store: &Store,
+    now: &Snapshot,
+    staged: &Path,
+    writes: &[Difference],
+    written: &mut Written,
+) -> Result<Option<PathBuf>> {
     let root = &store.base.root;
     // Git vouches for the time from the snapshot to the stamps, and the stamps for the time after.
     let stamps: Vec<_> = writes.iter().map(|write| Stamp::of(root, &write.path)).collect();
@@ -77,23 +81,27 @@ fn write_all(store: &Store, now: &Snapshot, staged: &Path, writes: &[Difference]
             return Ok(Some(write.path.clone()));
         }
     }
-    let mut written = Written::open(store)?;
+
     for (write, stamp) in writes.iter().zip(stamps) {
         let unchanged = || Stamp::of(root, &write.path) == stamp;
         let done = if write.new.is_absent() {
-            delete(store, &write.path, unchanged)
+            delete(store, &write.path, unchanged, || written.note(&write.path))
         } else {
-            replace(&staged.join(&write.path), &root.join(&write.path), unchanged)
+            replace(&staged.join(&write.path), &root.join(&write.path), unchanged, || written.note(&write.path))
         };
         if !done.with_context(|| format!("cannot write {}", write.path.display()))? {
             return Ok(Some(write.path.clone()));
         }
-        written.note(&write.path)?;
     }
     Ok(None)
 }
 
-fn delete(store: &Store, path: &Path, unchanged: impl Fn() -> bool) -> io::Result<bool> {
+fn delete(
+    store: &Store,
+    path: &Path,
+    unchanged: impl Fn() -> bool,
+    note: impl FnOnce() -> io::Result<()>,
+) -> io::Result<bool> {
     let root = &store.base.root;
     if !unchanged() {
         return Ok(false);
@@ -101,6 +109,7 @@ fn delete(store: &Store, path: &Path, unchanged: impl Fn() -> bool) -> io::Resul
     if Stamp::of(root, path).is_some() {
         fs::remove_file(root.join(path))?;
     }
+    note()?;
     // Emptied folders go too, as with git, but not the one that the caller stands in.
     for folder in path.ancestors().skip(1).take_while(|folder| !store.base.prefix.starts_with(folder)) {
         fs::remove_dir(root.join(folder)).ok();
@@ -108,22 +117,23 @@ fn delete(store: &Store, path: &Path, unchanged: impl Fn() -> bool) -> io::Resul
     Ok(true)
 }
 
-fn replace(staged: &Path, path: &Path, unchanged: impl Fn() -> bool) -> io::Result<bool> {
-    let draft = path.with_file_name(DRAFT);
-    let swap = || {
-        files::copy(staged, &draft)?;
-        keep_permissions(path, &draft)?;
-        if files::is_folder(path) {
-            remove_empty_folders(path)?;
-        }
-        if !unchanged() {
-            return Ok(false);
-        }
-        fs::rename(&draft, path).map(|()| true)
-    };
-    let swapped = swap();
-    fs::remove_file(&draft).ok();
-    swapped
+fn replace(
+    staged: &Path,
+    path: &Path,
+    unchanged: impl Fn() -> bool,
+    note: impl FnOnce() -> io::Result<()>,
+) -> io::Result<bool> {
+    let draft = draft_path(path);
+    files::copy(staged, &draft)?;
+    keep_permissions(path, &draft)?;
+    note()?;
+    if files::is_folder(path) {
+        remove_empty_folders(path)?;
+    }
+    if !unchanged() {
+        return Ok(false);
+    }
+    fs::rename(&draft, path).map(|()| true)
 }
 
 /// Git knows only whether a file is executable. A private file has to stay private.

@@ -5,12 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
 
 use super::index::{self, Difference, Entry};
 use super::{Candidate, Outcomes, Store, files, git};
@@ -40,15 +41,26 @@ pub struct Undone {
 }
 
 /// The paths that have been written, which alone tells an edit of our version from an edit of the one before.
+///
+/// A kill most often lands just after a rename. So a file is noted before that, and its draft, which the rename takes
+/// away, says that the note is not true yet.
 pub struct Written(File);
 
 impl Written {
-    pub fn open(store: &Store) -> Result<Self> {
-        Ok(Self(File::options().create(true).append(true).open(written_path(store))?))
+    /// Clears away the drafts of `paths` that a crash or an abandoned pass left, with the note that one belies.
+    pub fn open(store: &Store, paths: &BTreeSet<PathBuf>) -> Result<Self> {
+        let file = File::options().create(true).append(true).open(written_path(store))?;
+        let notes = fs::read(written_path(store))?;
+        let draft = |path: &Path| draft_path(&store.base.root.join(path));
+        if let Some(last) = git::fields(&notes).last().filter(|last| files::exists(&draft(&git::path(last)))) {
+            file.set_len(notes.len().saturating_sub(last.len() + 2) as u64)?;
+        }
+        paths.iter().try_for_each(|path| files::remove(&draft(path)))?;
+        Ok(Self(file))
     }
 
-    pub fn note(&mut self, path: &Path) -> Result<()> {
-        Ok(self.0.write_all(&[b"\0", path.as_os_str().as_bytes(), b"\0"].concat())?)
+    pub fn note(&mut self, path: &Path) -> io::Result<()> {
+        self.0.write_all(&[b"\0", path.as_os_str().as_bytes(), b"\0"].concat())
     }
 }
 
@@ -106,6 +118,12 @@ impl Ledger {
         undone.tree = index::write_tree(&git)?;
         Ok(undone)
     }
+}
+
+/// Where a file is written, beside its place, before it is renamed: nobody then reads half of it.
+pub fn draft_path(file: &Path) -> PathBuf {
+    let hash = Sha256::digest(file.file_name().unwrap_or_default().as_bytes());
+    file.with_file_name(format!(".par5-{:x}.tmp", hash[..8].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))))
 }
 
 fn ledger_path(store: &Store) -> PathBuf {

@@ -84,7 +84,7 @@ impl<'a> Slot<'a> {
 
     /// Saves the item's work, committed or not. The worktree stays the item's until `record` has succeeded.
     pub fn save(&self, index: usize, record: impl FnOnce(Option<Change>) -> Result<()>) -> Result<()> {
-        let tree = self.write_tree()?;
+        let tree = files::despite_permissions(&self.root, || self.write_tree())?;
         let change = if tree == self.base_tree {
             self.store.keep_nothing(index)?;
             None
@@ -135,8 +135,10 @@ impl<'a> Slot<'a> {
         if !fs::read_to_string(self.git_dir.join("HEAD")).is_ok_and(|head| head.trim_end() == base) {
             self.git.call(&["update-ref", "--no-deref", "HEAD", base]).run()?;
         }
-        self.git.call(&["read-tree", "--reset", "-u", tree]).run()?;
-        self.git.call(&["clean", "-ffdq"]).args(&self.spared).run()?;
+        files::despite_permissions(&self.root, || {
+            self.git.call(&["read-tree", "--reset", "-u", tree]).run()?;
+            self.git.call(&["clean", "-ffdq"]).args(&self.spared).run()
+        })?;
         fs::create_dir_all(self.cwd()).with_context(|| format!("cannot make {}", self.cwd().display()))
     }
 

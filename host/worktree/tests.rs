@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 
-use super::ledger::{Ledger, Written};
+use super::ledger::{Ledger, Written, draft_path};
 use super::*;
 
 const PLAIN: Preparation = Preparation { copy: &[], setup: None, run: &|_, _| Ok(()) };
@@ -64,7 +64,7 @@ impl Fixture {
         collect(|record| self.store.merge(&merge, record))
     }
 
-    /// Leaves things as a crash would after `a` and `log` are written and before `z` is.
+    /// Leaves things as a crash would after `a` and `log` are written and just before the draft of `z` is renamed.
     fn crash_midway(&self) {
         let candidates = self.items(&["echo A >>a; echo one >>log", "echo Z >>z; echo two >>log"]);
         let merge =
@@ -74,9 +74,10 @@ impl Fixture {
         Ledger::remove(&self.store).unwrap();
         ledger.outcomes = None;
         ledger.write(&self.store).unwrap();
-        let mut written = Written::open(&self.store).unwrap();
-        written.note(Path::new("a")).and_then(|()| written.note(Path::new("log"))).unwrap();
-        self.sh("seq 9 >z; echo half >.par5-merge.tmp");
+        let mut written = Written::open(&self.store, &ledger.paths()).unwrap();
+        ["a", "log", "z"].iter().try_for_each(|name| written.note(Path::new(name))).unwrap();
+        fs::rename(self.root.join("z"), draft_path(&self.root.join("z"))).unwrap();
+        self.sh("seq 9 >z");
     }
 
     fn finish(&self) -> Vec<Outcome> {

@@ -217,7 +217,7 @@ fn a_terminal_merges_and_its_redo_command_works() {
     let output = sandbox.cli(&["merge", &first]);
     assert_eq!(output.status.code(), Some(1));
     let reply = String::from_utf8(output.stdout).unwrap();
-    let command = |start: &str| &reply[reply.find(start).expect(&reply)..].lines().next().unwrap()[..];
+    let command = |start: &str| reply[reply.find(start).expect(&reply)..].lines().next().unwrap();
     let second = id(&sandbox.sh(&command("par5-mcp run").replacen("run", "run --json", 1)));
     assert_has(&sandbox.sh(&format!("par5-mcp merge {second}")), "Merged 1 item");
     assert_has(&sandbox.sh(command("par5-mcp merge")), "Discarded 1 item (2)");

@@ -88,6 +88,7 @@ fn every_kind_of_change_arrives_as_if_made_in_place() {
     let run = server.scripts(&scripts);
     let summary = server.summary(&run);
     assert_has(&summary, "changed: old => renamed +0 -0\n");
+    assert_has(&summary, "changed: emptied/x (deleted), gone (deleted)\n");
     assert_has(&summary, "changed: blob (binary)\n");
     assert_has(&summary, "and 4 more (+9 -0 in all)");
 

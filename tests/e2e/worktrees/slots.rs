@@ -43,6 +43,18 @@ fn a_slot_is_set_up_once_and_keeps_only_ignored_files_between_items() {
 }
 
 #[test]
+fn an_agent_repairs_its_work_in_the_same_worktree_and_conversation() {
+    let body = r#"begin; case "$*" in *resume*talk*) echo repaired >>new$PAR5_INDEX ;; *) echo half >new$PAR5_INDEX ;; esac; answer done"#;
+    let sandbox = small().fake_claude(body);
+    sandbox.write(".git/info/exclude", "started");
+    let mut server = sandbox.server();
+    let options = json!({"worktree": true, "check": "grep repaired new$item", "retries": 1, "concurrency": 2});
+    let run = server.agent("claude", "Write new{{item}}", numbers(3), options);
+    assert_eq!(server.merge(&run, json!({})), ["merged"; 3]);
+    assert_eq!(sandbox.sh("cat new?"), "half\nrepaired\n".repeat(3));
+}
+
+#[test]
 fn a_failing_set_up_stops_the_run_with_its_reason_and_fails_no_item() {
     let sandbox = small().config("[worktree]\nsetup = 'cat ~/lockfile'");
     let mut server = sandbox.server();
