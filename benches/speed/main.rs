@@ -8,6 +8,7 @@ mod measure;
 mod overheads;
 mod scale;
 mod throughput;
+mod worktrees;
 
 use clap::Parser;
 
@@ -22,6 +23,7 @@ const CASES: &[Case] = &[
     ("output", scale::output),
     ("start", overheads::start),
     ("adapter", overheads::adapter),
+    ("worktree", worktrees::worktree),
 ];
 
 #[derive(Parser)]
