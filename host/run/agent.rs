@@ -102,6 +102,9 @@ impl Agent {
         let schema = output_schema.as_deref().map(Schema::parse).transpose()?;
         let adapter = engine.adapter_of(&config)?;
         let args = config.args.iter().map(|args| expand(args, &engine.env, &spec.cwd)).collect::<Result<Vec<_>>>()?;
+        let has_cap = controls.max_cost_usd.or(config.max_cost_usd).is_some()
+            || controls.max_total_tokens.or(config.max_total_tokens).is_some();
+        let capped = has_cap.then(|| ("par5.capped".into(), "true".into()));
         let request = adapters::Request {
             program: engine.program_of(&config, &adapter)?,
             prompt: String::new(),
@@ -116,7 +119,7 @@ impl Agent {
             conversation: None,
             budget_usd: None,
             scratch_dir: String::new(),
-            settings: config.settings.clone().into_iter().collect(),
+            settings: config.settings.clone().into_iter().chain(capped).collect(),
         };
         Ok(Some(Self { throttle: engine.throttle(name), config, adapter, prompt, schema, depth: depth + 1, request }))
     }

@@ -60,6 +60,18 @@ fn a_users_arguments_do_not_widen_the_access_asked_for() {
 }
 
 #[test]
+fn a_cap_keeps_the_output_format_that_reports_usage() {
+    for (agent, users, ours) in [
+        ("claude", "--output-format text", "stream-json"),
+        ("gemini", "-o text", "stream-json"),
+        ("opencode", "--format default", "--format json"),
+    ] {
+        let args = args_with(agent, users, json!({"max_total_tokens": 1000}));
+        assert!(args.contains(ours) && !args.contains(users), "{args}");
+    }
+}
+
+#[test]
 fn a_slash_command_is_sent_as_text_unless_the_settings_allow_it() {
     for agent in ["claude", "gemini"] {
         assert_eq!(started(Sandbox::new(), agent, "/clear", json!({})).1, " /clear");

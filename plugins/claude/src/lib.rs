@@ -41,6 +41,9 @@ impl Adapter for Claude {
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
         let mut args = Args::new(&request.args);
+        if request.is_capped() {
+            args.remove(FORMAT);
+        }
         args.prefer(PRINT, &[]);
         set_access(&mut args, request.access);
         match request.output_schema.as_deref().and_then(native_schema) {

@@ -33,6 +33,9 @@ impl Adapter for Gemini {
             return Err("gemini cannot read its access policy from a path with a comma: change results_dir".into());
         }
         let mut args = Args::new(&request.args);
+        if request.is_capped() {
+            args.remove(FORMAT);
+        }
         let mut files = Vec::new();
         args.prefer(SKIP_TRUST, &[]);
         let mut limit = |args: &mut Args, mode: &str, denied: &[&str]| {

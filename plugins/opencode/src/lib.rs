@@ -32,6 +32,9 @@ impl Adapter for Opencode {
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
         let mut args = Args::new(&request.args);
+        if request.is_capped() {
+            args.remove(FORMAT);
+        }
         let mut env = Vec::new();
         args.add(&["run"]);
         if request.access == Access::Full {

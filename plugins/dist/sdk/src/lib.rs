@@ -45,6 +45,11 @@ impl Request {
         self.settings.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
     }
 
+    /// Whether the run has a cap on cost or tokens, which only an output format that reports usage can keep.
+    pub fn is_capped(&self) -> bool {
+        self.setting("par5.capped") == Some("true")
+    }
+
     /// Where the host will write the spec's file of that name.
     pub fn scratch_path(&self, name: &str) -> String {
         format!("{}/{name}", self.scratch_dir)
