@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::run::{Status, Stream};
 use crate::view::text::printable;
-use crate::view::{View, run_json};
+use crate::view::{View, merge, run_json};
+use crate::worktree::Outcome;
 
 const PAGE: &str = include_str!("page.html");
 /// All items' output shares this, so that a browser opens the page quickly.
@@ -57,7 +58,10 @@ impl View<'_> {
     fn page_item(&self, index: usize, most: usize) -> Value {
         let item = self.state.item(index);
         let outputs = self.streams(index).map(|(name, stream)| (name, self.excerpt(index, stream, most).text));
-        let outputs = outputs.chain([("denied", item.denied().join("\n"))]).filter(|(_, text)| !text.is_empty());
+        let left_out = item.merge().filter(|merge| merge.is_left_out()).map(merge::describe).unwrap_or_default();
+        let outputs = outputs
+            .chain([("denied", item.denied().join("\n")), ("merge", left_out)])
+            .filter(|(_, text)| !text.is_empty());
         let mut json = json!({
             "index": index,
             "item": printable(self.run.list.item(index)),
@@ -68,6 +72,8 @@ impl View<'_> {
             "cause": item.error.as_ref().map(|error| &error.cause),
             "line": item.error.as_ref().map(|error| &error.line),
             "usage": self.state.usage_of(index),
+            "change": item.change().map(|change| json!({"added": change.added, "removed": change.removed})),
+            "merge": item.merge().map(Outcome::name),
             "outputs": outputs.map(|(name, text)| json!({"name": name, "text": text})).collect::<Vec<_>>(),
         });
         json.as_object_mut().expect("built as an object").retain(|_, value| !value.is_null());
@@ -80,8 +86,8 @@ impl View<'_> {
         let streams = [
             (true, if item.answer().is_some() { "answer" } else { "stdout" }, Stream::Stdout),
             (spec.agent().is_none() || item.status != Status::Ok, "stderr", Stream::Stderr),
-            (spec.check.is_some(), "check", Stream::Check),
             (spec.base.is_some(), "diff", Stream::Patch),
+            (spec.check.is_some(), "check", Stream::Check),
         ];
         streams.into_iter().filter(|(is_shown, ..)| *is_shown).map(|(_, name, stream)| (name, stream))
     }
