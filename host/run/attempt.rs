@@ -109,8 +109,7 @@ impl<'a> Attempt<'a> {
 
     fn script(&mut self, command: &Command, stdout: Stream) -> Result<Launch, Outcome> {
         let script = command.render(&self.row).map_err(|error| self.unfit(&error))?;
-        let env = script.env.into_iter().map(|(name, value)| (name, Some(value))).collect();
-        Ok(Launch { direct: script.direct, ..self.launch(script.argv, env, stdout) })
+        Ok(Launch { direct: script.direct, ..self.launch(script.argv, Vec::new(), stdout) })
     }
 
     pub fn launch(&self, argv: Vec<OsString>, mut env: Vec<(OsString, Option<OsString>)>, stdout: Stream) -> Launch {

@@ -28,8 +28,6 @@ pub struct Command {
 pub struct Script {
     /// `sh -c TEXT`
     pub argv: Vec<OsString>,
-    /// Added to the child's environment.
-    pub env: Vec<(OsString, OsString)>,
     /// The same command with no shell, when it needs none. If this cannot be spawned, `argv` does what a shell does
     /// about that: it reports a missing program, or runs a script that has no `#!`.
     pub direct: Option<Vec<OsString>>,
@@ -59,7 +57,7 @@ impl Command {
         self.guards.iter().try_for_each(|guard| guard.check(row))?;
         let render = |text: &Text| text.render(row).map(OsString::from_vec);
         let direct = self.direct.as_ref().map(|arguments| arguments.iter().map(render).collect()).transpose()?;
-        Ok(Script { argv: vec!["sh".into(), "-c".into(), render(&self.script)?], env: Vec::new(), direct })
+        Ok(Script { argv: vec!["sh".into(), "-c".into(), render(&self.script)?], direct })
     }
 
     /// An equivalent command that a person can read and paste.

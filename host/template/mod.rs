@@ -16,6 +16,6 @@ mod shell;
 #[cfg(test)]
 mod tests;
 
-pub use command::{Command, Script};
+pub use command::Command;
 pub use prompt::Prompt;
 pub use quote::quote;

@@ -66,7 +66,9 @@ fn json_lines_are_the_items_of_the_json_format_with_their_columns() {
     let (server, run) = survey();
     let mut lines: Vec<Value> = export(&server, &run, "jsonl").lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(lines[1]["columns"], json!({"city": "=1+1", "status": "old", "=rank": "oops"}));
-    lines.iter_mut().for_each(|line| drop(line.as_object_mut().unwrap().remove("columns")));
+    for line in &mut lines {
+        line.as_object_mut().unwrap().remove("columns");
+    }
     assert_eq!(Value::from(lines), run["items"]);
 }
 
