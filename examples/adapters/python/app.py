@@ -20,7 +20,8 @@ class Planner(exports.Planner):
         # llm changes no file by itself, but a tool or template among the user's arguments could.
         if request.args and request.access != planner.Access.FULL:
             raise Err("llm cannot limit what its arguments allow; remove them, or use access full")
-        args = ["prompt", "--usage", "--no-log"]
+        # Instances that start together would collide in setting up llm's log database.
+        args = ["prompt", "--usage", "--no-log", "--database", ":memory:"]
         if request.model:
             args += ["--model", request.model]
         prompt = request.prompt

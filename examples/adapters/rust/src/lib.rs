@@ -27,7 +27,8 @@ impl Adapter for Llm {
             return Err("llm cannot limit what its arguments allow; remove them, or use access full".into());
         }
         let mut args = Args::new(&request.args);
-        args.add(&["prompt", "--usage", "--no-log"]);
+        // Instances that start together would collide in setting up llm's log database.
+        args.add(&["prompt", "--usage", "--no-log", "--database", ":memory:"]);
         if let Some(model) = &request.model {
             args.force(MODEL, &[model]);
         }
