@@ -42,7 +42,9 @@ pub fn serve_step(server_version: &OsStr) -> Result<()> {
         while let Ok(length @ 1..) = io::stdin().read(&mut buffer) {
             inbox.extend(&buffer[..length]);
             let Ok(received) = protocol::receive::<Request>(&mut inbox) else { break };
-            received.into_iter().for_each(|request| drop(sender.send(request)));
+            for request in received {
+                let _ = sender.send(request);
+            }
         }
     })?;
     let Ok(Request::Launch(_, launch)) = requests.recv() else { return Ok(()) };

@@ -170,7 +170,7 @@ impl<'a> Attempt<'a> {
                 return self.cut_short();
             }
             Ending::Stranded { started, why } => {
-                let again = job.launcher.stranded(self, started, &why);
+                let again = job.launcher.stranded(self.slot, self.row.index, started, &why);
                 return self.blame(if again { Outcome::Deferred } else { Outcome::Unfit }, "lost its step", &why);
             }
             Ending::Lost => {

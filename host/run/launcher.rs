@@ -4,7 +4,6 @@ use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
-use super::attempt::Attempt;
 use super::entry::StopReason;
 use super::session::Session;
 use super::slurm::Slurm;
@@ -55,8 +54,8 @@ impl Launcher {
     }
 
     /// Whether an item whose route ended with no word from the node should run again.
-    pub fn stranded(&self, attempt: &Attempt, started: bool, why: &str) -> bool {
-        matches!(self, Self::Slurm(slurm) if slurm.stranded(attempt.slot, attempt.row.index, started, why))
+    pub fn stranded(&self, slot: usize, index: usize, started: bool, why: &str) -> bool {
+        matches!(self, Self::Slurm(slurm) if slurm.stranded(slot, index, started, why))
     }
 
     /// Gives back what it holds, once the run's processes have ended.

@@ -219,7 +219,7 @@ impl Session {
             run.outputs.shelve(index, attempts - 1);
         }
         let trouble = |error: anyhow::Error| self.halt(StopReason::Error.because(format!("{error:#}")));
-        let Ok((folder, pointed)) = workspace.enter(index).map_err(trouble) else {
+        let Ok(Some((folder, pointed))) = workspace.enter(index).map_err(trouble) else {
             return (Outcome::Withdrawn, End { unstarted: true, ..End::default() });
         };
         let mut row = run.list.row(index);

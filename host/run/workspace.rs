@@ -1,11 +1,13 @@
 //! The folder in which a slot works on an item: the run's own, or the slot's worktree.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use super::session::Session;
 use super::worktrees;
+use crate::process::Ending;
 use crate::worktree::{Preparation, Slot, Store};
 
 /// One for each slot, living as long as the slot's thread. An error from it stops the run.
@@ -24,19 +26,21 @@ impl<'a> Workspace<'a> {
         Self { session, slot, worktree: None }
     }
 
-    /// Called once the attempt's start is in the journal. Gives its folder.
-    pub fn enter(&mut self, index: usize) -> Result<(PathBuf, Pointed)> {
+    /// Called once the attempt's start is in the journal. Gives its folder, or `None` if the slot's set-up lost its
+    /// node, and the item should wait for another.
+    pub fn enter(&mut self, index: usize) -> Result<Option<(PathBuf, Pointed)>> {
         let run = self.session.run();
-        let Some(store) = &self.session.job.worktrees else { return Ok((run.spec.cwd.clone(), Vec::new())) };
+        let Some(store) = &self.session.job.worktrees else { return Ok(Some((run.spec.cwd.clone(), Vec::new()))) };
         let worktree = match self.worktree.take() {
-            Some(worktree) => worktree,
-            None => self.create(store)?,
+            None => self.create(store, index)?,
+            made => made,
         };
+        let Some(worktree) = worktree else { return Ok(None) };
         let worktree = self.worktree.insert(worktree);
         worktree.begin(index, run.peek(|state| state.item(index).change().cloned()).as_ref())?;
         let cells = run.list.row(index).cells.into_iter().enumerate();
         let pointed = cells.filter_map(|(column, cell)| Some((column, store.base().point(cell, worktree.root())?)));
-        Ok((worktree.cwd(), pointed.collect()))
+        Ok(Some((worktree.cwd(), pointed.collect())))
     }
 
     /// Called however the attempt went, after its check and before its end is in the journal.
@@ -45,16 +49,22 @@ impl<'a> Workspace<'a> {
         self.worktree.as_ref().map_or(Ok(()), |worktree| worktree.save(index, record))
     }
 
-    fn create(&self, store: &'a Store) -> Result<Slot<'a>> {
+    fn create(&self, store: &'a Store, index: usize) -> Result<Option<Slot<'a>>> {
         let Session { job, guard, .. } = self.session;
         let output = self.session.run().spec.output_dir.join(format!("setup-{}.txt", self.slot));
+        let again = Cell::new(false);
         let setup = |text: &str, root: &Path| {
             let mut launch = worktrees::script(text, root, &output);
             launch.env.push(("PAR5_SLOT".into(), Some(self.slot.to_string().into())));
-            worktrees::require_setup(guard.run(job.launcher.wrap(self.slot, launch)).how, &output)
+            let how = guard.run(job.launcher.wrap(self.slot, launch)).how;
+            if let Ending::Stranded { started, why } = &how {
+                again.set(job.launcher.stranded(self.slot, index, *started, why));
+            }
+            worktrees::require_setup(how, &output)
         };
         let preparation = Preparation { copy: &job.worktree.copy, setup: job.worktree.setup.as_deref(), run: &setup };
-        Slot::create(store, &self.slot.to_string(), &preparation)
+        let made = Slot::create(store, &self.slot.to_string(), &preparation);
+        if again.get() { Ok(None) } else { made.map(Some) }
     }
 }
 

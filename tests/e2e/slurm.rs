@@ -328,3 +328,29 @@ fn nodes_without_the_binary_or_the_folder_stop_the_run_and_say_so() {
         until_no_job();
     }
 }
+
+#[test]
+#[ignore = "needs Slurm: .ci/steps/50-launchers"]
+fn a_job_that_uses_up_its_steps_is_followed_by_another() {
+    let mut server = cluster("").server();
+    server.shell_with("echo $SLURM_JOB_ID >>jobs; : $item", numbers(120), on_cluster(json!({}))).assert_all_ok();
+    let jobs = server.sandbox.read("jobs");
+    assert_eq!((jobs.lines().count(), jobs.lines().collect::<BTreeSet<_>>().len()), (120, 2));
+    until_no_job();
+}
+
+#[test]
+#[ignore = "needs Slurm: .ci/steps/50-launchers"]
+fn worktrees_are_set_up_on_the_nodes_even_if_a_step_is_lost_and_merge_here() {
+    let sandbox = cluster("");
+    let lost_once = "mkdir \"$HOME/once\" && scancel $SLURM_JOB_ID.$SLURM_STEP_ID && sleep 600; true";
+    let sandbox = sandbox.config(format!("launchers.cluster.slurm = []\nworktree.setup = '{lost_once}'"));
+    let init = "git init -q && git -c user.name=t -c user.email=t@example.com commit -q --allow-empty -m start";
+    assert!(sandbox.command("sh").args(["-c", init]).status().unwrap().success());
+    let mut server = sandbox.server();
+    let run = server.shell_with("echo $SLURMD_NODENAME >$item", ["a", "b"], on_cluster(json!({"worktree": true})));
+    run.assert_all_ok();
+    assert!(sandbox.root.join("home/once").exists());
+    server.run("merge_run", json!({"run_id": run.id(), "check": "[ -z \"$SLURMD_NODENAME\" ]"}));
+    assert!(sandbox.read("a").starts_with('w') && sandbox.read("b").starts_with('w'));
+}

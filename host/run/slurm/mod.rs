@@ -131,11 +131,13 @@ impl Slurm {
         drop(allocation);
     }
 
-    /// Only a failure of its nodes earns a run a second job. A time limit or an `scancel` is somebody's decision.
+    /// A run gets another job only if this one lost its nodes or used up its steps.
+    /// A time limit or an `scancel` is somebody's decision.
     fn allow_another(&self, spent: &Allocation, complaint: &str) -> Result<()> {
         let id = &spent.id;
         match spent.fate(&self.programs) {
             Fate::NodesFailed => Ok(()),
+            Fate::Running if complaint.contains("Step limit reached") => Ok(()),
             Fate::Running => bail!(
                 "Slurm job {id} cannot start items: {complaint}\nThe nodes need par5-mcp and the run's folder at the \
                  same paths as here."
