@@ -41,8 +41,16 @@ pub fn worktree(options: &Options) {
         ITEMS - 5 * SLOTS
     );
     let ours: Turn = Box::new(|| {
-        let call = json!({"list_id": list, "command": command, "worktree": true, "concurrency": SLOTS});
-        let (seconds, run) = timed(|| Run(server.json("run_shell_across_list", call)));
+        let call =
+            json!({"list_id": list, "command": command, "worktree": true, "concurrency": SLOTS, "wait_seconds": 0});
+        let (seconds, run) = timed(|| {
+            // On a slow machine, one call would outlast the client's patience.
+            let mut run = Run(server.json("run_shell_across_list", call));
+            while run.is_active() {
+                run = Run(server.json("get_run", json!({"run_id": run.id(), "wait_seconds": 60})));
+            }
+            run
+        });
         run.assert_all_ok();
         disk.push(kilobytes(&sandbox.read("../home/du")) / checkout);
         merges.push(timed(|| server.text("merge_run", json!({"run_id": run.id()}))).0);
