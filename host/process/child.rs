@@ -41,6 +41,9 @@ pub struct Child {
 impl Child {
     pub fn start(id: u64, mut launch: Launch, inherited: &Inherited, null: &File) -> Result<Self, Ending> {
         let (stdout, out) = Output::open(launch.stdout.as_ref())?;
+        if launch.wide {
+            stdout.widen();
+        }
         let stderr = launch.stderr.as_ref().map(|path| Output::open(path.as_ref())).transpose()?;
         let request = Step::divert(&mut launch).map_err(|error| not_started(&launch, &error))?;
         let is_step = request.is_some();

@@ -34,6 +34,8 @@ pub struct Launch {
     pub max_output: u64,
     /// Whether to end what it leaves in the background.
     pub sweep: bool,
+    /// Gives stdout a large pipe, for a program that may exit without waiting for a full one to drain.
+    pub wide: bool,
     /// Runs it on a cluster's node. Its output files stay here.
     pub route: Option<Route>,
 }
@@ -59,6 +61,7 @@ impl Launch {
             idle: None,
             max_output: MAX_OUTPUT,
             sweep: false,
+            wide: false,
             route: None,
         }
     }

@@ -15,6 +15,8 @@ use crate::process::{Ending, Launch, make_private, unwritable};
 
 /// The record keeps this much of an answer; the stdout file has all of it.
 const LONGEST_ANSWER: usize = 1 << 20;
+/// Some CLIs lose the end of a long answer that does not fit their pipe. This many large ones take half of Linux's quota.
+const WIDE_SLOTS: usize = 32;
 
 impl Attempt<'_> {
     pub fn agent(&mut self, agent: &Agent) -> Outcome {
@@ -67,10 +69,9 @@ impl Attempt<'_> {
         let configured = agent.config.env.clone().into_iter().map(|(name, value)| (name, Some(value)));
         let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into))).collect();
         let stderr = Some(self.path(Stream::Stderr).into());
-        self.session
-            .job
-            .launcher
-            .wrap(self.slot, Launch { stdin: spec.stdin, stderr, ..self.launch(argv, env, stdout) })
+        let wide = self.slot <= WIDE_SLOTS;
+        let launch = Launch { stdin: spec.stdin, stderr, wide, ..self.launch(argv, env, stdout) };
+        self.session.job.launcher.wrap(self.slot, launch)
     }
 
     fn without_reader(&mut self, agent: &Agent, spec: ProcessSpec) -> Outcome {

@@ -27,6 +27,14 @@ def test_the_answer_and_the_tokens_come_back(machine, agent):
     assert cost > 0 if agent in ("claude", "opencode") else cost is None
 
 
+def test_an_answer_larger_than_an_ordinary_pipe_arrives_whole(machine, agent):
+    text = " ".join(map(str, range(30_000)))
+
+    [item] = all_ok(machine.serve().run_agent(agent, "MOCK_ECHO {{item}}", [text], model=MODELS[agent]))
+
+    assert text in Path(item["stdout_path"]).read_text()
+
+
 def test_a_prompt_is_never_an_option_or_a_slash_command(machine, agent):
     too_long_for_argv = " ".join(map(str, range(30_000)))
     items = ["--help me", "/clear this", "/init that", f'say "a b" $(c) {too_long_for_argv}']
