@@ -104,7 +104,9 @@ impl Agent {
         let args = config.args.iter().map(|args| expand(args, &engine.env, &spec.cwd)).collect::<Result<Vec<_>>>()?;
         let has_cap = controls.max_cost_usd.or(config.max_cost_usd).is_some()
             || controls.max_total_tokens.or(config.max_total_tokens).is_some();
-        let capped = has_cap.then(|| ("par5.capped".into(), "true".into()));
+        let own_first_word = spec.template().split_whitespace().next().is_some_and(|word| !word.contains("{{"));
+        let facts = [("par5.capped", has_cap), ("par5.own_first_word", own_first_word)];
+        let facts = facts.into_iter().filter(|(_, holds)| *holds).map(|(key, _)| (key.into(), "true".into()));
         let request = adapters::Request {
             program: engine.program_of(&config, &adapter)?,
             prompt: String::new(),
@@ -119,7 +121,7 @@ impl Agent {
             conversation: None,
             budget_usd: None,
             scratch_dir: String::new(),
-            settings: config.settings.clone().into_iter().chain(capped).collect(),
+            settings: config.settings.clone().into_iter().chain(facts).collect(),
         };
         Ok(Some(Self { throttle: engine.throttle(name), config, adapter, prompt, schema, depth: depth + 1, request }))
     }

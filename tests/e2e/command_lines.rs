@@ -72,12 +72,18 @@ fn a_cap_keeps_the_output_format_that_reports_usage() {
 }
 
 #[test]
-fn a_slash_command_is_sent_as_text_unless_the_settings_allow_it() {
+fn a_slash_command_runs_if_the_caller_wrote_it_and_is_text_if_an_item_did() {
     for agent in ["claude", "gemini"] {
-        assert_eq!(started(Sandbox::new(), agent, "/clear", json!({})).1, " /clear");
-        assert_eq!(started(Sandbox::new(), agent, "/src/main.rs", json!({})).1, "/src/main.rs");
-        let allowed = Sandbox::new().config(format!("[agents.{agent}]\nsettings = {{ slash_commands = \"true\" }}"));
-        assert_eq!(started(allowed, agent, "/review x", json!({})).1, "/review x");
+        let sent = |settings: &str, prompt: &str, item: &str| {
+            let sandbox = Sandbox::new().script(agent, "cat").config(format!("[agents.{agent}.settings]\n{settings}"));
+            sandbox.server().agent(agent, prompt, [item], json!({})).stdouts().remove(0)
+        };
+        assert_eq!(sent("", "/review {{item}}", "x"), "/review x\n");
+        assert_eq!(sent("", "{{item}}", "/clear"), " /clear\n");
+        assert_eq!(sent("", "/{{item}}", "clear"), " /clear\n");
+        assert_eq!(sent("", "{{item}}", "/src/main.rs"), "/src/main.rs\n");
+        assert_eq!(sent("slash_commands = 'true'", "{{item}}", "/review x"), "/review x\n");
+        assert_eq!(sent("slash_commands = 'false'", "/review {{item}}", "x"), " /review x\n");
     }
 }
 

@@ -11,11 +11,12 @@ impl Request {
         }
     }
 
-    /// Puts a space before a prompt such as `/clear`, which the CLI would run as a command of its own, unless the
-    /// agent has the setting `slash_commands = "true"`. A path such as `/src/main.rs` is left as it is.
+    /// Puts a space before a prompt such as `/clear`, which the CLI would run as a command of its own, if an item put
+    /// it there. The agent's setting `slash_commands` overrides that. A path such as `/src/main.rs` is left as it is.
     pub fn disarm_slash_command(&mut self) {
         let name = self.prompt.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
-        if name.is_some_and(|name| !name.contains('/')) && self.setting("slash_commands") != Some("true") {
+        let is_meant = self.setting("slash_commands").or(self.setting("par5.own_first_word")) == Some("true");
+        if name.is_some_and(|name| !name.contains('/')) && !is_meant {
             self.prompt.insert(0, ' ');
         }
     }
