@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::Options;
 use crate::measure::{Turn, interleave, peak_memory, peer, report, report_ratio, sandbox, timed};
-use crate::support::{Server, json, numbers};
+use crate::support::{Sandbox, Server, Value, json, merged, numbers};
 
 /// How often the server's threads have been woken.
 fn wakeups(server: &Server) -> f64 {
@@ -49,28 +49,33 @@ pub fn start(options: &Options) {
     report("wake-ups in 5 idle seconds", [wakeups(&server) - before]);
 }
 
-/// The same program, printing a real transcript, as a command and as an agent. All of the difference is put down to the
-/// adapter, though some is the third output file and the flush of the journal.
+/// The same program, printing a real transcript, as a command and as an agent. With the record in memory, flushing it is
+/// free, and all of the difference is put down to the adapter.
 pub fn adapter(options: &Options) {
     const COUNT: usize = 1000;
     let transcript = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/transcripts/claude/tool-call.stdout");
-    let sandbox = sandbox().script("claude", &format!("exec cat '{transcript}'"));
-    let turn = |tool: &'static str, arguments: serde_json::Value| -> Turn {
+    let on_disk = sandbox().script("claude", &format!("exec cat '{transcript}'"));
+    let memory = tempfile::tempdir_in("/dev/shm").expect("Linux's /dev/shm");
+    let in_memory = on_disk.clone().env("XDG_STATE_HOME", memory.path());
+    let turn = |sandbox: &Sandbox, tool: &'static str, arguments: Value| -> Turn {
         let mut server = sandbox.server();
-        let arguments = crate::support::merged(arguments, json!({"list_id": server.list(numbers(COUNT))}));
+        let arguments = merged(arguments, json!({"list_id": server.list(numbers(COUNT))}));
         Box::new(move || {
             let (seconds, run) = timed(|| server.run(tool, arguments.clone()));
             run.assert_all_ok();
             seconds / COUNT as f64
         })
     };
+    let agent = json!({"agent": "claude", "prompt": "{{item}}"});
     let mut turns = [
-        turn("run_agent_across_list", json!({"agent": "claude", "prompt": "{{item}}"})),
-        turn("run_shell_across_list", json!({"command": "claude"})),
-        turn("run_shell_across_list", json!({"command": "/usr/bin/true"})),
+        turn(&in_memory, "run_shell_across_list", json!({"command": "/usr/bin/true"})),
+        turn(&in_memory, "run_shell_across_list", json!({"command": "claude"})),
+        turn(&in_memory, "run_agent_across_list", agent.clone()),
+        turn(&on_disk, "run_agent_across_list", agent),
     ];
     let times = interleave(options.rounds, &mut turns);
-    let extra: Vec<f64> = times[0].iter().zip(&times[1]).map(|(agent, command)| agent - command).collect();
-    report("an agent item's time beyond its program's, ms", extra.iter().map(|seconds| seconds * 1e3));
-    report_ratio("that time, over that of an item that only spawns `true`", &extra, &times[2]);
+    let extra = |of: &[f64]| of.iter().zip(&times[1]).map(|(agent, command)| agent - command).collect::<Vec<_>>();
+    report("the adapter's share of an item, ms", extra(&times[2]).iter().map(|seconds| seconds * 1e3));
+    report_ratio("that time, over that of an item that only spawns `true`", &extra(&times[2]), &times[0]);
+    report_ratio("the same, with the flush of the journal to disk", &extra(&times[3]), &times[0]);
 }
