@@ -81,7 +81,7 @@ pub fn cancel(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     if matches.get_flag("json") {
         say_json(&view::run_json(&run.spec, &view.state, view.now))?;
     } else {
-        say(&view.verdict())?;
+        say(&view.after_cancel())?;
     }
     Ok(ExitCode::SUCCESS)
 }

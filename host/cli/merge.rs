@@ -10,8 +10,8 @@ use indicatif::ProgressBar;
 
 use super::follow::{SCREEN, Signals};
 use super::{INTERRUPTED, SOME_NOT_OK, complain, flags, say, say_json};
-use crate::run::Engine;
 use crate::run::params::MERGE;
+use crate::run::{Engine, MergeEnd};
 use crate::view::{Filter, View, Voice};
 
 pub fn command() -> Command {
@@ -34,7 +34,7 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     spinner.finish_and_clear();
     let view = View { forecast: true, ..View::new(&run, SCREEN, Voice::Terminal) };
     match view.state.merge_error() {
-        Some(_) if signals.seen() => {
+        Some(error) if signals.seen() || error == MergeEnd::CANCELLED => {
             complain(&view.merge_reply());
             return Ok(INTERRUPTED.into());
         }

@@ -76,7 +76,9 @@ pub fn resume(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
         again.map(|(index, _)| index).collect()
     });
     let signals = Signals::interrupt(engine)?;
-    engine.resume(&engine.settings(), &run, options)?;
+    if !engine.resume(&engine.settings(), &run, options)? {
+        complain(&view::View::new(&run, None, view::Voice::Terminal).nothing_to_resume());
+    }
     follow(engine, &run, again.into_iter(), matches.get_flag("json"), &signals)
 }
 

@@ -26,6 +26,13 @@ pub struct Row<'a> {
     pub cells: Vec<&'a [u8]>,
 }
 
+impl<'a> Row<'a> {
+    /// A made-up row with `item` in every cell, for trying a template out.
+    pub fn sample(item: &'a [u8], columns: usize) -> Self {
+        Self { index: 1, item, cells: vec![item; columns.max(1)] }
+    }
+}
+
 impl List {
     /// An empty list of rows, whose item is the cell in `item_column`. With no columns, it is a plain list.
     pub fn table(columns: Vec<String>, item_column: usize) -> Self {

@@ -111,7 +111,10 @@ fn start(call: &Call) -> Result<Reply> {
 
 fn resume(call: &Call) -> Result<Reply> {
     let run = call.run()?;
-    call.engine.resume(&call.settings, &run, call.arguments.parse()?)?;
+    if !call.engine.resume(&call.settings, &run, call.arguments.parse()?)? && !call.wants_json() {
+        let view = call.view(&run);
+        return Ok(Reply::Text(view.nothing_to_resume() + view.verdict().trim_end()));
+    }
     call.attend(&run)?;
     show(call, &run, &Filter::default())
 }
@@ -178,5 +181,5 @@ fn cancel(call: &Call) -> Result<Reply> {
     let remark = if run.peek(State::is_active) { "" } else { "Nothing to cancel. " };
     call.engine.cancel(&run)?;
     call.wait(&run, Duration::from_secs(15));
-    Ok(Reply::Text(format!("{remark}{}", call.view(&run).verdict().trim_end())))
+    Ok(Reply::Text(format!("{remark}{}", call.view(&run).after_cancel().trim_end())))
 }

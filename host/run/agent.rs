@@ -59,6 +59,22 @@ impl Engine {
         Ok(find_program(&named, search_path, &setting)?.to_string_lossy().into_owned())
     }
 
+    /// A table that names no agent may be a misspelling of `name`, whose ceilings would then not hold.
+    pub(super) fn check_agent_tables(&self, settings: &Settings, name: &str, notes: &mut Vec<String>) -> Result<()> {
+        let adapters = self.adapters.names();
+        let is_stray =
+            |table: &&String| !adapters.contains(table) && settings.agent(&self.env, table).adapter.is_none();
+        for table in settings.agent_names().filter(is_stray) {
+            let (written, meant) = (table.to_lowercase(), name.to_lowercase());
+            ensure!(
+                !written.starts_with(&meant) && strsim::damerau_levenshtein(&written, &meant) > meant.len() / 4,
+                "[agents.{table}] in par5.toml names no agent. Rename it to {name}, give it an `adapter`, or remove it."
+            );
+            notes.push(format!("[agents.{table}] in par5.toml names no agent, so it has no effect."));
+        }
+        Ok(())
+    }
+
     pub(super) fn agent_config(&self, settings: &Settings, name: &str) -> Result<config::Agent> {
         let agent = settings.agent(&self.env, name);
         let names = self.agent_names(settings);

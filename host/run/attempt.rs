@@ -16,6 +16,9 @@ use crate::lists::Row;
 use crate::process::{Ended, Ending, Launch};
 use crate::template::Command;
 
+/// What a shell exits with when it cannot find a program.
+const NOT_FOUND: i32 = 127;
+
 pub struct Attempt<'a> {
     pub session: &'a Session,
     pub slot: usize,
@@ -80,6 +83,7 @@ impl<'a> Attempt<'a> {
                 how => break how,
             }
         };
+        let is_missing = how == Ending::Exited(NOT_FOUND);
         let outcome = self.judge(how, &[Stream::Check]);
         let Some(problem) = self.end.error.as_mut().map(Arc::make_mut) else { return outcome };
         problem.cause = match problem.cause.strip_prefix("failed ") {
@@ -94,7 +98,11 @@ impl<'a> Attempt<'a> {
             };
         }
         let shown = check.show(&self.row).unwrap_or_default();
-        self.reject(format!("The check `{shown}` failed, and printed:\n{}", both_ends(&self.path(Stream::Check))))
+        let printed = both_ends(&self.path(Stream::Check));
+        match self.reject(format!("The check `{shown}` failed, and printed:\n{printed}")) {
+            Outcome::Rejected if is_missing => Outcome::Uncheckable,
+            outcome => outcome,
+        }
     }
 
     /// The work is there and is not good enough. An agent's next attempt is told why.

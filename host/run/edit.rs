@@ -45,6 +45,8 @@ impl Edit {
 }
 
 impl MergeEnd {
+    pub const CANCELLED: &str = "the merge was cancelled.";
+
     pub(super) fn interrupted() -> Self {
         Self { error: Some("the merge was interrupted. Merge again to complete it.".into()), ..Self::default() }
     }

@@ -100,7 +100,6 @@ impl Engine {
             version: FORMAT,
             created_at: now_ms(),
             started_in: self.env.cwd.to_string_lossy().as_ref().into(),
-
             output_dir: self.store.results_root(settings, &mut notes).join(&id),
             total: list.len(),
             columns: list.columns().to_vec(),
@@ -130,7 +129,8 @@ impl Engine {
         Ok(Started::Run(run))
     }
 
-    pub fn resume(&self, settings: &Settings, run: &Arc<Run>, options: ResumeOptions) -> Result<()> {
+    /// Returns whether there was any item to run.
+    pub fn resume(&self, settings: &Settings, run: &Arc<Run>, options: ResumeOptions) -> Result<bool> {
         settings.check()?;
         let owner = run.claim()?;
         if owner.after_crash {
@@ -140,16 +140,17 @@ impl Engine {
         let worktrees = worktrees::open_for_items(&owner)?;
         let (counts, earlier) = run.peek(|state| (state.counts, state.controls.clone()));
         if counts.ended() == counts.total() && !(options.retry_failed && counts.failures() > 0) {
-            return Ok(());
+            return Ok(false);
         }
+        (worktrees.as_ref().map_or(Ok(()), crate::worktree::Store::keep_base))
+            .context("the run's base is no longer in the repository. Start a new run of its pending items")?;
         let mut job = Job::prepare(self, settings, &run.spec, options.controls.over(&earlier))?;
         job.worktrees = worktrees;
-
         if !run.spec.output_dir.exists() {
             job.notes.push("The output files of earlier attempts have been deleted since.".into());
         }
         self.store.make_output_dir(&run.spec.output_dir)?;
-        self.go(owner, job, options.retry_failed, || Ok(()))
+        self.go(owner, job, options.retry_failed, |_| Ok(())).map(|()| true)
     }
 
     /// Asks the owner to stop, wherever that is. `Run::wait` says when it has.
@@ -251,11 +252,20 @@ impl Engine {
         self.remember(run.clone());
         let owner = run.claim()?;
         job.worktrees = worktrees::open(&owner)?;
-        self.go(owner, job, false, || run.record.publish(&run.spec, durable).map_err(unwritable))
+        self.go(owner, job, false, |job| {
+            run.record.publish(&run.spec, durable).map_err(unwritable)?;
+            job.worktrees.iter().try_for_each(crate::worktree::Store::keep_base)
+        })
     }
 
     /// Begins a session, calling `publish` once the run shows as running and before any item starts.
-    fn go(&self, owner: Owner, mut job: Job, retry_failed: bool, publish: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn go(
+        &self,
+        owner: Owner,
+        mut job: Job,
+        retry_failed: bool,
+        publish: impl FnOnce(&Job) -> Result<()>,
+    ) -> Result<()> {
         let mut env = vec![(RUN_ID, owner.run.spec.id.clone())];
         if let Some(agent) = job.agent() {
             env.push((DEPTH, agent.depth.to_string()));
@@ -267,8 +277,7 @@ impl Engine {
         ([begin].into_iter().chain(notes).try_for_each(|entry| owner.append(entry))).map_err(|error| {
             anyhow!("cannot write to {}: {error}. Make room there.", owner.run.record.dir.display())
         })?;
-        publish()?;
-        job.worktrees.iter().try_for_each(crate::worktree::Store::keep_base)?;
+        publish(&job)?;
 
         let mut live = lock(&self.live);
         ensure!(!live.closed, "par5-mcp is shutting down. Try again once it has restarted.");

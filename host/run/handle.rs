@@ -76,6 +76,11 @@ impl Run {
         true
     }
 
+    /// Whether a crash left edits that only a resume or a merge will bring to light.
+    pub fn has_loose_ends(&self) -> bool {
+        crate::worktree::Store::has_loose_ends(&self.record.git_folder())
+    }
+
     pub(super) fn is_owned_here(&self) -> bool {
         lock(&self.inner).journal.is_some()
     }

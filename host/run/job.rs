@@ -10,8 +10,9 @@ use super::launcher::Launcher;
 use super::scheduler::{Budget, Rules};
 use super::spec::{Controls, Spec};
 use crate::config::{self, Settings};
-use crate::process::slots_allowed;
-use crate::template::Command;
+use crate::lists::Row;
+use crate::process::{Ending, capture, slots_allowed};
+use crate::template::{Command, quote};
 use crate::worktree::Store;
 
 pub struct Job {
@@ -43,6 +44,10 @@ impl Job {
         let mut slots = controls.concurrency.unwrap_or(settings.concurrency);
         let (task, budget, idle) = if let Some(agent) = Agent::prepare(engine, settings, spec, &controls)? {
             slots = slots.min(agent.config.max_concurrency.unwrap_or(slots));
+            engine.check_agent_tables(settings, &agent.config.name, &mut notes)?;
+            if spec.total > 1 && agent.prompt.is_constant() {
+                notes.push("The prompt has no {{item}}, so every agent gets the same text.".into());
+            }
             let budget = agent.budget(&controls, &mut notes)?;
             // A refusal that holds for every item, such as of an access level, is one error and not one for each.
             agent.adapter.start(&agent.request(spec.template().to_owned(), &spec.output_dir))?;
@@ -64,9 +69,13 @@ impl Job {
         }
         let timeout = controls.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let (retries, max_failures, max_items) = (spec.retries, spec.max_failures, controls.max_items);
+        let check = spec.check.as_deref().map(command).transpose().context("in the check")?;
+        if let (Task::Agent(_), Some(check)) = (&task, &check) {
+            require_syntax(engine, spec, check)?;
+        }
         Ok(Self {
             task,
-            check: spec.check.as_deref().map(command).transpose().context("in the check")?,
+            check,
             launcher: Launcher::prepare(&engine.env, settings, spec.launcher.as_deref())?,
             worktree: settings.worktree.clone(),
             worktrees: None,
@@ -84,4 +93,20 @@ impl Job {
             Task::Agent(agent) => Some(agent),
         }
     }
+}
+
+/// A check that the shell cannot parse would fail every agent's work, after it had been paid for.
+fn require_syntax(engine: &Engine, spec: &Spec, check: &Command) -> Result<()> {
+    let Ok(text) = check.show(&Row::sample(b"1", spec.columns.len())) else { return Ok(()) };
+    let parse = format!("sh -n -c {}", quote(text.as_bytes()));
+    // Whatever else keeps the shell from running is for the run itself to report.
+    let Ok(output) = capture(&parse, &spec.cwd, &engine.env.temp_dir(), 1 << 20, &|| engine.is_closed()) else {
+        return Ok(());
+    };
+    ensure!(
+        !matches!(output.how, Ending::Exited(1 | 2)),
+        "the check is not valid shell ({}). Correct it.",
+        output.stderr
+    );
+    Ok(())
 }

@@ -18,7 +18,9 @@ use super::session::RUN_ID;
 use super::state::{Item, State};
 use super::worktrees;
 use crate::config::{self, Settings};
+use crate::lists::Row;
 use crate::process::{Ending, GRACE, Guard, Launch, end_marked};
+use crate::template::Command;
 use crate::worktree::{Candidate, Check, Merge, Outcome, Outcomes, Preparation, Store};
 
 /// Between two looks for a request to cancel.
@@ -45,7 +47,7 @@ impl Engine {
             "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
         );
         ensure!(
-            !options.check.as_ref().is_some_and(|check| check.contains("{{item") || check.contains("${item.")),
+            !options.check.as_deref().is_some_and(wants_an_item),
             "a merge's check runs on all items together, so it has no item. Check the whole project."
         );
         let is_cluster = |name: &str| matches!(settings.launchers.get(name), Some(config::Launcher::Slurm(_)));
@@ -64,6 +66,17 @@ impl Engine {
         (std::thread::Builder::new().name("merge".into()).spawn(move || merger.drive()).map(drop))
             .context("cannot start a thread. Raise `ulimit -u`, or end other work")
     }
+}
+
+/// `$item` may also be a variable of the check's own, as in `for item in`.
+fn wants_an_item(check: &str) -> bool {
+    let differs = |command: Command| {
+        let [one, two] = [b"1", b"2"].map(|item| command.show(&Row::sample(item, 0)).ok());
+        one != two
+    };
+    check.contains("{{item")
+        || check.contains("${item.")
+        || Command::parse(check, &[], &|name| name != "item").is_ok_and(differs)
 }
 
 fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
@@ -177,7 +190,7 @@ impl Merger {
 
     fn proceed(&self) -> Result<()> {
         ensure!(!self.engine.is_closed(), "the merge was interrupted. Merge again to complete it.");
-        ensure!(!self.owner.run.record.cancel_request().exists(), "the merge was cancelled.");
+        ensure!(!self.owner.run.record.cancel_request().exists(), MergeEnd::CANCELLED);
         Ok(())
     }
 

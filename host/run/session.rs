@@ -233,7 +233,7 @@ impl Session {
     }
 
     fn settle(&self, slot: usize, outcome: Outcome, mut end: End) {
-        let succeeded = matches!(outcome, Outcome::Ok | Outcome::Rejected);
+        let succeeded = matches!(outcome, Outcome::Ok | Outcome::Rejected | Outcome::Uncheckable);
         if matches!(outcome, Outcome::TimedOut { .. } | Outcome::Interrupted) {
             self.untidy.store(true, Ordering::Relaxed);
         }

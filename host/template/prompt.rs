@@ -36,7 +36,17 @@ impl Prompt {
             pieces.push((text[copied..at].to_owned(), field));
             copied = end;
         }
+        let is_near_miss =
+            |after: &str| after.split_once("}}").is_some_and(|(it, _)| it.trim().eq_ignore_ascii_case("item"));
+        ensure!(
+            !pieces.is_empty() || !text.split("{{").skip(1).any(is_near_miss),
+            "every agent would get the same text. Write {{{{item}}}} in the prompt, in lower case and with no spaces."
+        );
         Ok(Self { pieces, tail: text[copied..].to_owned() })
+    }
+
+    pub fn is_constant(&self) -> bool {
+        self.pieces.is_empty()
     }
 
     pub fn render(&self, row: &Row) -> Result<String> {

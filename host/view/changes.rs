@@ -12,6 +12,12 @@ impl View<'_> {
     /// For the verdict: what waits to be merged, and how to review and merge it.
     pub fn unmerged(&self) -> Option<String> {
         self.run.spec.base.as_ref().filter(|_| !self.state.is_active())?;
+        if self.run.has_loose_ends() {
+            let call = self.merge_call(&[("dry_run", true.into())]);
+            return Some(format!(
+                "Edits from before the interruption are kept, and show after a resume or this: {call}"
+            ));
+        }
         let waiting = || self.state.items().filter(|(_, item)| item.unmerged().is_some() && item.merge().is_none());
         let (ok, others): (Vec<_>, Vec<_>) = waiting().partition(|(_, item)| item.status == Status::Ok);
         let Some((first, _)) = ok.first().or(others.first()) else {

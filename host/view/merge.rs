@@ -86,9 +86,12 @@ impl View<'_> {
             sentences.push(format!("{verb} {} into {root} as uncommitted changes, {totals}.", named(&merged)));
             sentences.extend(end.checked.then(|| "The check passes.".into()));
         } else if discarded.is_empty() {
-            let earlier = self.state.items().filter(|(_, item)| item.merge() == Some(&Outcome::Merged)).count();
-            let earlier =
-                if earlier > 0 { format!(": {} had been already", plural(earlier, "item")) } else { String::new() };
+            let count = |wanted: Outcome| self.state.items().filter(|(_, item)| item.merge() == Some(&wanted)).count();
+            let earlier = [(count(Outcome::Merged), "already"), (count(Outcome::Discarded), "discarded")];
+            let earlier = earlier.iter().filter(|(count, _)| *count > 0);
+            let earlier: Vec<_> =
+                earlier.map(|(count, how)| format!("{} had been {how}", plural(*count, "item"))).collect();
+            let earlier = if earlier.is_empty() { String::new() } else { format!(": {}", earlier.join(", ")) };
             sentences.push(format!("Nothing {} merged{earlier}.", if end.dry_run { "would be" } else { "was" }));
         }
         if !discarded.is_empty() {
@@ -115,19 +118,34 @@ impl View<'_> {
         };
         let mut discard = vec![("discard", true.into())];
         discard.extend((indexes.len() <= MOST_ITEMS_REPEATED).then(|| ("indexes", json!(indexes))));
+        let has_conflict = left_out.iter().any(|(_, outcome)| matches!(outcome, Outcome::Conflict { .. }));
+        let union = if has_conflict {
+            "If a file should keep both sides' lines, as a changelog does, merge again with it in union.\n"
+        } else {
+            ""
+        };
         format!(
-            "To redo them on the merged files:\n  {calls}\nTo drop the old changes: {}\n",
+            "{union}To redo them on the merged files:\n  {calls}\nTo drop the old changes: {}\n",
             self.merge_call(&discard)
         )
     }
 
-    /// The options that decide what an item does.
+    /// The options that decide what an item does, and what it may spend.
     fn redo_options(&self) -> Vec<(&'static str, serde_json::Value)> {
         let (spec, mut options) = (&self.run.spec, vec![("worktree", true.into())]);
-        if let Work::Agent { agent, access, .. } = &spec.work {
+        if let Work::Agent { agent, access, output_schema, .. } = &spec.work {
             options.extend([("agent", json!(agent)), ("access", json!(access))]);
+            options.extend(output_schema.as_ref().map(|schema| ("output_schema", json!(schema))));
         }
-        options.extend(self.state.controls.model.as_ref().map(|model| ("model", json!(model))));
+        let controls = &self.state.controls;
+        let given = [
+            ("model", json!(controls.model)),
+            ("max_cost_usd", json!(controls.max_cost_usd)),
+            ("max_total_tokens", json!(controls.max_total_tokens)),
+            ("timeout_seconds", json!(controls.timeout_seconds)),
+            ("concurrency", json!(controls.concurrency)),
+        ];
+        options.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
         options.extend(spec.check.as_ref().map(|check| ("check", json!(check))));
         options.extend((spec.retries > 0).then(|| ("retries", spec.retries.into())));
         options.extend(spec.launcher.as_ref().map(|launcher| ("launcher", json!(launcher))));

@@ -28,6 +28,20 @@ impl View<'_> {
         text
     }
 
+    /// For a resume that found no item to run.
+    pub fn nothing_to_resume(&self) -> String {
+        if self.state.counts.failures() == 0 {
+            return "Nothing to resume.\n".into();
+        }
+        let call = self.voice.call(("resume_run", "resume"), self.id(), &[("retry_failed", true.into())]);
+        format!("Nothing to resume. To run the failures again: {call}\n")
+    }
+
+    /// For a cancel, which may have met a run or its merge.
+    pub fn after_cancel(&self) -> String {
+        self.state.merge_error().map(|error| format!("{}\n", capital(error))).unwrap_or_default() + &self.verdict()
+    }
+
     fn spending(&self) -> Option<String> {
         let usage = self.state.usage()?;
         let mut used = used(&usage);
@@ -68,10 +82,16 @@ impl View<'_> {
     fn next_step(&self) -> Option<String> {
         match &self.state.phase {
             _ if self.state.is_active() => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
-            Phase::Stopped(halt) => {
-                let how = if halt.reason == StopReason::Budget { ", with a higher cap" } else { "" };
-                Some(format!("To run the rest{how}: {}", self.voice.resume(self.id())))
+            Phase::Stopped(halt) if halt.reason == StopReason::Budget => {
+                let controls = &self.state.controls;
+                let given = [
+                    controls.max_cost_usd.map(|_| "max_cost_usd"),
+                    controls.max_total_tokens.map(|_| "max_total_tokens"),
+                ];
+                let call = self.voice.resume(self.id(), &given.into_iter().flatten().collect::<Vec<_>>());
+                Some(format!("To run the rest, once more spending is allowed: {call}"))
             }
+            Phase::Stopped(_) => Some(format!("To run the rest: {}", self.voice.resume(self.id(), &[]))),
             Phase::Running | Phase::Finished => None,
         }
     }

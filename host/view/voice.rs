@@ -24,8 +24,16 @@ impl Voice {
         }
     }
 
-    pub fn resume(self, id: &str) -> String {
-        self.call(("resume_run", "resume"), id, &[])
+    /// `raised` are caps for which the reader has to choose a higher value.
+    pub fn resume(self, id: &str, raised: &[&str]) -> String {
+        let caps = raised.iter().map(|cap| match self {
+            Self::Tools(_) => format!(", {cap}=<higher>"),
+            Self::Terminal => format!(" --{} <higher>", cap.replace('_', "-")),
+        });
+        match self {
+            Self::Tools(_) => format!("resume_run(run_id=\"{id}\"{})", caps.collect::<Vec<_>>().concat()),
+            Self::Terminal => format!("par5-mcp resume {id}{}", caps.collect::<Vec<_>>().concat()),
+        }
     }
 
     pub fn page(self, id: &str, status: Option<&str>, pattern: Option<&str>, offset: usize) -> String {

@@ -159,6 +159,8 @@ fn costly_slips_are_refused_before_anything_starts() {
         (json!({"agent": "codex"}), "PAR5_DISABLE_CODEX"),
         (json!({"agent": "local"}), "par5.toml is not read unless"),
         (json!({"prompt": "fix $item"}), "{{item}}"),
+        (json!({"prompt": "fix {{ item }}"}), "no spaces"),
+        (json!({"check": "if true; then echo $item"}), "not valid shell"),
         (json!({"prompt": " "}), "the prompt is empty"),
         (json!({"check": "test {{item}}"}), "in the check"),
         (json!({"output_schema": "{"}), "not JSON"),

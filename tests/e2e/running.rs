@@ -137,6 +137,8 @@ fn a_pilot_leaves_the_rest_for_a_resume_that_repeats_nothing() {
     assert_has(&server.summary(&run), &format!("resume_run(run_id=\"{}\")", &run.id()[..8]));
     server.sandbox.write("fixed", "");
     assert_eq!(server.resume(&run, json!({})).statuses(), ["failed", "ok", "ok", "ok", "ok"]);
+    let reply = server.text("resume_run", json!({"run_id": run.id()}));
+    assert!(reply.starts_with("Nothing to resume.") && reply.contains("retry_failed=true"), "{reply}");
     server.resume(&run, json!({"retry_failed": true})).assert_all_ok();
     server.resume(&run, json!({"retry_failed": true})).assert_all_ok();
     let mut log: Vec<_> = server.sandbox.read("log").lines().map(str::to_owned).collect();

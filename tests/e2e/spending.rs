@@ -57,6 +57,7 @@ fn a_cap_is_not_overshot_by_a_wave_and_a_higher_one_finishes_the_run() {
         let run = server.agent("claude", "{{item}}", numbers(20), json!({cap: low}));
         assert_eq!((&run["stop_reason"], run.count("ok"), sandbox.starts()), (&json!("budget"), 3, 3));
         assert_has(&server.summary(&run), "1870 tokens, $1.70.");
+        assert_has(&server.summary(&run), &format!("{cap}=<higher>)"));
         assert_eq!((&server.resume(&run, json!({}))["stop_reason"], sandbox.starts()), (&json!("budget"), 3));
         let run = server.resume(&run, json!({cap: high}));
         assert_eq!((run.count("ok"), &run["usage"]["cost_usd"]), (20, &json!(2.0)));
@@ -131,4 +132,28 @@ fn tokens_that_came_with_no_cost_still_count_against_the_cap() {
     let run = server.agent("claude", "{{item}}", numbers(9), json!({"max_cost_usd": 1}));
     assert_eq!((&run["stop_reason"], run.count("ok"), run.count("failed")), (&json!("budget"), 1, 2));
     assert_has(&server.summary(&run), "$0.25 plus the unreported cost of 440 of those tokens");
+}
+
+#[test]
+fn a_misspelt_agent_table_does_not_silently_drop_its_ceilings() {
+    for table in ["Claude", "cluade", "claude-code"] {
+        let sandbox = Sandbox::new().fake_claude("answer ok").config(format!("[agents.{table}]\nmax_cost_usd = 1"));
+        let refused = sandbox.cli(&["run", "--agent", "claude", "{{item}}", "a"]);
+        assert_has(&String::from_utf8_lossy(&refused.stderr), "Rename it to claude");
+        assert_eq!(sandbox.starts(), 0);
+    }
+    let mut server = Sandbox::new().fake_claude("answer ok").config("[agents.gone]\nmodel = 'm'").server();
+    let notes = server.agent("claude", "no placeholder", numbers(2), json!({}))["notes"].to_string();
+    assert_has(&notes, "[agents.gone] in par5.toml names no agent");
+    assert_has(&notes, "every agent gets the same text");
+}
+
+#[test]
+fn a_check_whose_program_is_missing_stops_the_run_unless_the_agents_supply_it() {
+    let sandbox =
+        Sandbox::new().fake_claude("case $item in *'not accepted'*) ln -s /bin/sh made$PAR5_INDEX;; esac; answer ok");
+    let mut server = sandbox.server();
+    let run = server.agent("claude", "{{item}}", numbers(30), json!({"check": "pytst $item", "concurrency": 1}));
+    assert_eq!((&run["stop_reason"], sandbox.starts()), (&json!("max_failures"), 3));
+    server.agent("claude", "{{item}}", numbers(8), json!({"check": "./made$item", "retries": 1})).assert_all_ok();
 }

@@ -87,6 +87,6 @@ impl Meter {
 }
 
 fn reached(name: &str, cap: f64, is_ceiling: bool) -> Halt {
-    let whose = if is_ceiling { ", a ceiling in par5.toml that no call can raise" } else { "" };
+    let whose = if is_ceiling { ", a ceiling that only par5.toml can raise" } else { "" };
     StopReason::Budget.because(format!("Spending reached {name} ({cap}){whose}."))
 }

@@ -14,6 +14,7 @@ use super::state::State;
 /// Further tries of a CLI that collided with another instance of itself, which cost nothing.
 const FREE_RETRIES: u32 = 6;
 const SILENT_IN_A_ROW: usize = 5;
+const UNCHECKABLE_IN_A_ROW: usize = 3;
 /// How long even a single process may fail to start for want of resources.
 const STARVED_MS: u64 = 30_000;
 
@@ -33,6 +34,8 @@ pub enum Outcome {
     Failed,
     /// Its work did not pass the check or the schema.
     Rejected,
+    /// The same, because the check's program was not found. The agent may have been meant to write it.
+    Uncheckable,
     /// It cannot run as it is, so another attempt is pointless.
     Unfit,
     /// `silent` for an agent that had stopped printing.
@@ -76,6 +79,7 @@ pub struct Scheduler {
     starved_since: Option<u64>,
     failures: usize,
     silent: usize,
+    uncheckable: usize,
     left_out: bool,
     halt: Option<Halt>,
     random: fastrand::Rng,
@@ -95,6 +99,7 @@ impl Scheduler {
             starved_since: None,
             failures: 0,
             silent: 0,
+            uncheckable: 0,
             halt: None,
             random: fastrand::Rng::with_seed(seed),
             rules,
@@ -143,7 +148,7 @@ impl Scheduler {
         let (counted, free) = self.tries.get(&index).copied().unwrap_or_default();
         match outcome {
             Outcome::Ok => {
-                self.silent = 0;
+                (self.silent, self.uncheckable) = (0, 0);
                 return Status::Ok;
             }
             Outcome::Interrupted => return Status::Interrupted,
@@ -158,7 +163,7 @@ impl Scheduler {
             _ if counted >= self.rules.retries => return self.fail(&outcome),
             _ => {
                 self.tries.insert(index, (counted + 1, free));
-                if outcome == Outcome::Rejected {
+                if matches!(outcome, Outcome::Rejected | Outcome::Uncheckable) {
                     self.held.insert(slot, index);
                 } else {
                     self.back_off(index, counted, now);
@@ -188,7 +193,12 @@ impl Scheduler {
     fn fail(&mut self, outcome: &Outcome) -> Status {
         self.failures += 1;
         self.silent = if *outcome == (Outcome::TimedOut { silent: true }) { self.silent + 1 } else { 0 };
-        if self.silent >= SILENT_IN_A_ROW {
+        self.uncheckable = if *outcome == Outcome::Uncheckable { self.uncheckable + 1 } else { 0 };
+        if self.uncheckable >= UNCHECKABLE_IN_A_ROW {
+            let why = "The check's program was not found for three items in a row. Install it, or correct the check in a \
+                       new run.";
+            self.halt(StopReason::MaxFailures.because(why));
+        } else if self.silent >= SILENT_IN_A_ROW {
             let why = "Five items in a row timed out in silence. Check the agent and its network.";
             self.halt(StopReason::MaxFailures.because(why));
         } else if self.rules.max_failures.is_some_and(|most| self.failures >= most) {

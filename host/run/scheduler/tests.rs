@@ -140,6 +140,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
     let others = vec![
         Outcome::Failed,
         Outcome::Rejected,
+        Outcome::Uncheckable,
         Outcome::Unfit,
         Outcome::TimedOut { silent: true },
         Outcome::TimedOut { silent: false },

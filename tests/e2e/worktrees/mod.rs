@@ -1,5 +1,6 @@
 //! Items in worktrees, and the merge of their changes, with real git.
 
+mod advice;
 mod crashes;
 mod merging;
 mod repositories;

@@ -1,0 +1,59 @@
+//! What replies tell the caller to do next, and that doing it works.
+
+use super::{APPEND, small};
+use crate::support::{assert_has, json};
+
+#[test]
+fn a_conflict_is_answered_with_union_or_a_redo_that_keeps_the_runs_limits() {
+    let mut server = small().fake_claude("echo $item >>log; answer ok").server();
+    server.sandbox.write(".git/info/exclude", "started");
+    let options = json!({"worktree": true, "max_cost_usd": 5, "timeout_seconds": 0});
+    let run = server.agent("claude", "{{item}}", ["one", "two"], options);
+    let reply = server.text("merge_run", json!({"run_id": run.id()}));
+    for part in ["with it in union", "max_cost_usd=5", "timeout_seconds=0"] {
+        assert_has(&reply, part);
+    }
+    assert_eq!(server.merge(&run, json!({"union": ["log"]})), ["merged", "merged"]);
+}
+
+#[test]
+fn edits_left_by_a_crash_are_pointed_out() {
+    let sandbox = small();
+    let mut server = sandbox.server();
+    let run =
+        server.isolated("echo edited >>$item; echo >>$TMPDIR/ready; sleep 600", ["a"], json!({"wait_seconds": 0}));
+    sandbox.until_lines("../tmp/ready", 1);
+    server.kill(false);
+    let mut server = sandbox.server();
+    assert_has(&server.summary(&run), "dry_run=true");
+    server.merge(&run, json!({"dry_run": true}));
+    assert_has(&server.patch(&run, 1), "+edited");
+}
+
+#[test]
+fn a_merges_check_has_no_item_but_may_have_a_variable_of_that_name() {
+    let mut server = small().server();
+    let run = server.isolated(APPEND, ["a"], json!({}));
+    assert_has(&server.error("merge_run", json!({"run_id": run.id(), "check": "grep -q . $item"})), "has no item");
+    assert_eq!(server.merge(&run, json!({"check": "for item in a b; do test -s $item; done"})), ["merged"]);
+}
+
+#[test]
+fn a_run_whose_base_is_gone_says_so_and_stays_as_it_was() {
+    let mut server = small().server();
+    server.sandbox.write("untracked", "so that the base is not HEAD");
+    let run = server.isolated(APPEND, ["a", "b"], json!({"max_items": 1}));
+    server.merge(&run, json!({"discard": true}));
+    assert_has(&server.text("merge_run", json!({"run_id": run.id()})), "1 item had been discarded");
+    server.sandbox.sh("git gc -q --prune=now");
+    assert_has(&server.error("resume_run", json!({"run_id": run.id()})), "Start a new run");
+    assert_eq!(server.get(run.id())["stop_reason"], "max_items");
+}
+
+#[test]
+fn cancelling_a_merge_says_that_it_was_the_merge() {
+    let mut server = small().server();
+    let run = server.isolated(APPEND, ["a"], json!({}));
+    server.text("merge_run", json!({"run_id": run.id(), "check": "sleep 600", "wait_seconds": 0}));
+    assert!(server.text("cancel_run", json!({"run_id": run.id()})).starts_with("The merge was cancelled."));
+}
