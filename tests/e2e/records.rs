@@ -114,6 +114,17 @@ fn a_format_1_record_of_agents_keeps_answers_and_spending() {
 }
 
 #[test]
+fn a_format_1_record_of_worktrees_keeps_changes_and_merge_outcomes() {
+    let sandbox = Sandbox::new();
+    let id = install(&sandbox, "1/worktrees", |text| text);
+    let run = sandbox.server().get(&id);
+    assert_eq!(run.column("merge"), ["merged", "conflict", "merge_check_failed", "unchanged"]);
+    assert_eq!(run.item(2)["changes"], json!({"files": 1, "added": 1, "removed": 0, "paths": ["log"]}));
+    assert_eq!(run.item(2)["ref"], format!("refs/par5/{id}/2"));
+    assert_eq!(run.item(2)["merge_error"], "conflict in log");
+}
+
+#[test]
 fn a_record_from_a_later_release_is_refused_by_name() {
     let sandbox = Sandbox::new();
     let id = install(&sandbox, "1/commands", |text| text.replace("\"version\": 1", "\"version\": 99"));
