@@ -18,9 +18,7 @@ use super::session::RUN_ID;
 use super::state::{Item, State};
 use super::worktrees;
 use crate::config::{self, Settings};
-use crate::lists::Row;
 use crate::process::{Ending, GRACE, Guard, Launch, end_marked};
-use crate::template::Command;
 use crate::worktree::{Candidate, Check, Merge, Outcome, Outcomes, Preparation, Store};
 
 /// Between two looks for a request to cancel.
@@ -70,13 +68,9 @@ impl Engine {
 
 /// `$item` may also be a variable of the check's own, as in `for item in`.
 fn wants_an_item(check: &str) -> bool {
-    let differs = |command: Command| {
-        let [one, two] = [b"1", b"2"].map(|item| command.show(&Row::sample(item, 0)).ok());
-        one != two
-    };
-    check.contains("{{item")
-        || check.contains("${item.")
-        || Command::parse(check, &[], &|name| name != "item").is_ok_and(differs)
+    let has =
+        |wanted: &str| check.split(|c: char| !c.is_alphanumeric() && !"_${".contains(c)).any(|word| word == wanted);
+    has("{{item") || check.contains("${item.") || ((has("$item") || has("${item")) && !has("item"))
 }
 
 fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
