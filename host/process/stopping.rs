@@ -40,7 +40,7 @@ impl Census {
         let ours = children.get(&own_id()).into_iter().flatten().map(|&position| (position, processes[position].pid));
         let orphans = ours
             .filter(|(_, pid)| !spawned.contains(pid))
-            .map(|(position, pid)| (position, table::variable(pid, table::MARKER), table::pipes(pid)))
+            .map(|(position, pid)| (position, table::marker(pid), table::pipes(pid)))
             .collect();
         Some(Self { processes, children, orphans })
     }

@@ -46,6 +46,26 @@ pub fn variable(pid: i32, name: &str) -> Option<OsString> {
     Some(OsStr::from_bytes(value).to_owned())
 }
 
+/// The item's marker on an orphan. In the middle of an `exec` a process seems to have no environment, so that is waited out.
+pub fn marker(pid: i32) -> Option<OsString> {
+    for _ in 0..200 {
+        let (had_settled, found) = (has_settled(pid), variable(pid, MARKER));
+        if found.is_some() || (had_settled && has_settled(pid) && variable(pid, MARKER).is_none()) {
+            return found;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+    }
+    None
+}
+
+/// False while an `exec` has yet to lay out the new environment.
+fn has_settled(pid: i32) -> bool {
+    const ENV_END: usize = 48;
+    // For a process that we may not look into, the field is always 0.
+    let is_visible = || std::fs::read_link(format!("/proc/{pid}/exe")).is_ok();
+    stat_fields(pid).is_none_or(|fields| fields.split_ascii_whitespace().nth(ENV_END) != Some("0") || !is_visible())
+}
+
 /// The pipes that are a process's stdout and stderr, by inode.
 pub fn pipes(pid: i32) -> Vec<u64> {
     let inode = |fd: i32| {
@@ -66,11 +86,17 @@ pub fn ancestors_variable(name: &str) -> Vec<OsString> {
     ancestors.filter_map(|pid| variable(pid, name)).collect()
 }
 
-fn read_stat(pid: i32) -> Option<Process> {
+/// From the third on.
+fn stat_fields(pid: i32) -> Option<String> {
     let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
     // The name comes first, and may hold any byte.
     let after_name = stat.iter().rposition(|byte| *byte == b')')? + 1;
-    let fields: Vec<&str> = str::from_utf8(&stat[after_name..]).ok()?.split_ascii_whitespace().collect();
+    String::from_utf8(stat[after_name..].to_vec()).ok()
+}
+
+fn read_stat(pid: i32) -> Option<Process> {
+    let stat = stat_fields(pid)?;
+    let fields: Vec<&str> = stat.split_ascii_whitespace().collect();
     let number = |position: usize| fields.get(position)?.parse::<i32>().ok();
     // A process whose first thread has left shows as a zombie while the others run.
     let dead = matches!(*fields.first()?, "Z" | "X") && number(17)? <= 1;

@@ -82,13 +82,16 @@ fn five_silent_timeouts_in_a_row_stop_the_run() {
     assert_eq!((&run["stop_reason"], run.count("timed_out")), (&json!("max_failures"), 5));
 }
 
+/// The stray is busy in `exec` as its item ends, which is when it is hardest to recognise.
 #[test]
 fn what_an_agent_leaves_in_the_background_ends_with_its_item() {
-    let body = "if [ $item = 1 ]; then setsid sleep 600 >/dev/null 2>&1 & echo $! > pid; answer left
-        elif kill -0 $(cat pid); then answer alive; else answer gone; fi";
-    let run =
-        Sandbox::new().fake_claude(body).server().agent("claude", "{{item}}", numbers(2), json!({"concurrency": 1}));
-    assert_eq!(run.column("output"), ["left", "gone"]);
+    let body = "if [ -e pid ] && kill -0 $(cat pid); then answer alive; else answer gone; fi
+        setsid env env env env env env env env env env env env sleep 600 >/dev/null 2>&1 & echo $! > pid";
+    let mut server = Sandbox::new().fake_claude(body).server();
+    assert_eq!(
+        server.agent("claude", "{{item}}", numbers(60), json!({"concurrency": 1})).column("output"),
+        ["gone"; 60]
+    );
 }
 
 /// Known failure 13.
