@@ -29,6 +29,7 @@ pub use node::{NODE_ARGUMENT, VERSION, serve_step};
 pub use output::unwritable;
 pub use program::find_program;
 pub use protocol::{Ended, Ending, GRACE, Launch, Route, SHORT_GRACE};
+pub use step::lacks_cause;
 pub use stopping::end_marked;
 pub use supervisor::supervise;
 pub use table::ancestors_variable;

@@ -103,9 +103,10 @@ impl Step {
         let _ = self.complaints.read_to_end(&mut bytes);
         let text = String::from_utf8_lossy(&bytes);
         let mut lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-        // The node's own words, else the first error: what follows that only says that the task failed.
+        // The node's own words, else the first error that has a cause. They come in no fixed order.
         let own = lines.clone().find_map(|line| line.strip_prefix("error: "));
-        let cause = own.or_else(|| lines.clone().find(|line| line.contains("error"))).or_else(|| lines.next());
+        let error = || lines.clone().filter(|line| line.contains("error")).min_by_key(|line| lacks_cause(line));
+        let cause = own.or_else(error).or_else(|| lines.next());
         cause.unwrap_or("srun ended with no word from the node").to_owned()
     }
 
@@ -113,4 +114,9 @@ impl Step {
         let at = Instant::now() + time;
         self.give_up_at = Some(self.give_up_at.map_or(at, |earlier| earlier.min(at)));
     }
+}
+
+/// Whether a line of `srun`'s says only that the task failed.
+pub fn lacks_cause(complaint: &str) -> bool {
+    complaint.contains("Exited with exit code")
 }

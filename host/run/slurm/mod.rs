@@ -15,7 +15,7 @@ use self::allocation::{Allocation, Fate, Programs};
 use super::entry::Entry;
 use super::session::Session;
 use crate::config::Environment;
-use crate::process::{Route, lock};
+use crate::process::{Route, lacks_cause, lock};
 
 /// Steps in a row that fail to start before a seat is given up. One may be only a busy controller.
 const STRIKES: u32 = 3;
@@ -81,7 +81,7 @@ impl Slurm {
             }
             // It stays set after an error, since the caller then halts the run.
             pool.asking = true;
-            let (spent, complaint) = (pool.allocation.take(), pool.complaint.clone());
+            let (spent, complaint) = (pool.allocation.take(), std::mem::take(&mut pool.complaint));
             drop(pool);
             if let Some(spent) = spent {
                 self.allow_another(&spent, &complaint)?;
@@ -121,7 +121,10 @@ impl Slurm {
             return *losses < LOSSES;
         }
         pool.taken.entry(slot).and_modify(|(_, struck)| *struck = true);
-        why.clone_into(&mut pool.complaint);
+        // The line with the cause does not always reach `srun` before it exits.
+        if pool.complaint.is_empty() || !lacks_cause(why) {
+            why.clone_into(&mut pool.complaint);
+        }
         true
     }
 
