@@ -5,6 +5,7 @@ mod clients;
 mod list_tools;
 mod run_tools;
 mod server;
+mod slips;
 mod stdin;
 mod tool;
 

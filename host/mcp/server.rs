@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::call::{Call, Reply};
 use super::clients::longest_wait;
 use super::tool::Tool;
-use super::{list_tools, run_tools};
+use super::{list_tools, run_tools, slips};
 use crate::config::Settings;
 use crate::lists::Shelf;
 use crate::run::Engine;
@@ -75,6 +75,7 @@ impl Server {
         let tool = (tools().find(|tool| tool.name == request.name))
             .ok_or_else(|| anyhow!("no tool is named {:?}. Use {}.", request.name, names()))?;
         let arguments = Arguments::check(&tool.params(), request.arguments.unwrap_or_default())?;
+        slips::refuse(tool, &arguments)?;
         let client = context.client_info().map(|client| client.name.clone()).unwrap_or_default();
         let (token, cancelled) = (context.meta.get_progress_token(), Arc::new(AtomicBool::new(false)));
         let (progress, mut updates) = mpsc::unbounded_channel();
@@ -89,7 +90,6 @@ impl Server {
             progress: token.is_some().then_some(progress),
         };
         let mut answer = std::pin::pin!(isolated(move || {
-            // A misspelt cap must not go unnoticed.
             let names = clip(&call.arguments.ignored.join(", "), 100);
             let note = if names.is_empty() { names } else { format!("\nIgnored unknown arguments: {names}.") };
             let budget = &mut call.settings.max_reply_bytes;

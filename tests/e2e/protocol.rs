@@ -128,6 +128,31 @@ fn loose_arguments_work_and_unknown_ones_are_pointed_out() {
 }
 
 #[test]
+fn a_misspelt_restraint_is_refused_before_anything_is_spent() {
+    let sandbox = Sandbox::new().fake_claude("begin; answer done");
+    let mut server = sandbox.server();
+    let call = json!({"list_id": server.list(["a", "b"]), "agent": "claude", "prompt": "{{item}}"});
+    let slips = [
+        ("dryRun", "dry_run"),
+        ("max_itmes", "max_items"),
+        ("max_budget_usd", "max_cost_usd"),
+        ("max_tokens", "max_total_tokens"),
+        ("read_only", "access"),
+        ("use_worktrees", "worktree"),
+    ];
+    for (given, meant) in slips {
+        let error = server.error("run_agent_across_list", merged(call.clone(), json!({given: 1})));
+        assert_has(&error, &format!("has no `{given}`, so nothing was done. Give `{meant}`: "));
+    }
+    assert_eq!(sandbox.starts(), 0);
+
+    let pilot = server.run("run_agent_across_list", merged(call, json!({"max_items": 1, "maxItems": 1, "why": "x"})));
+    assert_has(&server.error("resume_run", json!({"run_id": pilot.id(), "dry_run": true})), "has no dry run");
+    assert_has(&server.error("merge_run", json!({"run_id": pilot.id(), "index": 1})), "Give `indexes`");
+    assert_eq!(sandbox.starts(), 1);
+}
+
+#[test]
 fn json_comes_as_text_and_as_structured_content_and_text_comes_alone() {
     let mut server = Server::start();
     let run = server.shell("true", ["a"]);
