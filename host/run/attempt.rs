@@ -12,6 +12,7 @@ use super::job::Task;
 use super::outputs::Stream;
 use super::scheduler::Outcome;
 use super::session::Session;
+use super::workspace::Workspace;
 use crate::lists::Row;
 use crate::process::{Ended, Ending, Launch};
 use crate::template::Command;
@@ -37,13 +38,14 @@ impl<'a> Attempt<'a> {
         Self { session, slot, row, folder, began: Instant::now(), end, report, conversation: None }
     }
 
-    pub fn run(mut self) -> (Outcome, End) {
+    pub fn run(mut self, workspace: &Workspace) -> (Outcome, End) {
         let job = &self.session.job;
         let mut outcome = match &job.task {
             Task::Shell(command) => self.shell(command),
             Task::Agent(agent) => self.agent(agent),
         };
         if let (Outcome::Ok, Some(check)) = (&outcome, &job.check) {
+            workspace.before_check();
             outcome = self.check(check);
         }
         match (&outcome, &mut self.report.follow_up) {

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::thread;
 use std::time::Duration;
 
@@ -28,6 +28,8 @@ pub struct Session {
     pub job: Job,
     pub guard: Arc<Guard>,
     pub owner: Owner,
+    /// One example of what checks leave in worktrees is enough.
+    pub noted_leftovers: Once,
     scheduler: Mutex<Scheduler>,
     changed: Condvar,
     /// Its processes have been told to end.
@@ -41,7 +43,8 @@ impl Session {
     pub fn new(owner: Owner, job: Job, guard: Arc<Guard>) -> Self {
         let scheduler = owner.run.peek(|state| Scheduler::new(state, job.rules.clone(), fastrand::u64(..)));
         let (stopping, untidy) = (AtomicBool::new(false), AtomicBool::new(false));
-        Self { job, guard, owner, scheduler: Mutex::new(scheduler), changed: Condvar::new(), stopping, untidy }
+        let (scheduler, changed) = (Mutex::new(scheduler), Condvar::new());
+        Self { job, guard, owner, noted_leftovers: Once::new(), scheduler, changed, stopping, untidy }
     }
 
     pub fn run(&self) -> &Run {
@@ -228,7 +231,7 @@ impl Session {
         }
         row.item = row.cells[run.list.item_column()];
         let follow_up = report.and_then(|report| report.follow_up.clone());
-        let (outcome, end) = Attempt::new(self, slot, row, &folder, follow_up).run();
+        let (outcome, end) = Attempt::new(self, slot, row, &folder, follow_up).run(workspace);
         (workspace.leave(index).map_err(trouble).map_or(Outcome::Interrupted, |()| outcome), end)
     }
 

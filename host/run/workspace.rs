@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use super::entry::Entry;
+use super::explain::one_line;
 use super::session::Session;
 use super::worktrees;
 use crate::process::Ending;
@@ -43,10 +45,23 @@ impl<'a> Workspace<'a> {
         Ok(Some((worktree.cwd(), pointed.collect())))
     }
 
+    pub fn before_check(&self) {
+        // Without the note, the change only holds more than it needs to.
+        if let Some(Err(error)) = self.worktree.as_ref().map(Slot::before_check) {
+            tracing::warn!("cannot tell an item's files from its check's: {error:#}");
+        }
+    }
+
     /// Called however the attempt went, after its check and before its end is in the journal.
     pub fn leave(&mut self, index: usize) -> Result<()> {
+        let Some(worktree) = &self.worktree else { return Ok(()) };
         let record = |change| worktrees::record_change(&self.session.owner, index, change);
-        self.worktree.as_ref().map_or(Ok(()), |worktree| worktree.save(index, record))
+        if let Some(path) = worktree.save(index, record)? {
+            let example = one_line(&path.to_string_lossy());
+            let text = format!("New files that the check left, such as {example}, are in no item's change.");
+            self.session.noted_leftovers.call_once(|| self.session.record(Entry::Note { text }));
+        }
+        Ok(())
     }
 
     fn create(&self, store: &'a Store, index: usize) -> Result<Option<Slot<'a>>> {
@@ -71,7 +86,7 @@ impl<'a> Workspace<'a> {
 impl Drop for Workspace<'_> {
     fn drop(&mut self) {
         if let Some(Err(error)) = self.worktree.take().map(Slot::remove) {
-            self.session.record(super::entry::Entry::Note { text: format!("A worktree is left: {error:#}.") });
+            self.session.record(Entry::Note { text: format!("A worktree is left: {error:#}.") });
         }
     }
 }

@@ -64,12 +64,16 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// Replaces the file in one step.
 pub fn write_json(path: &Path, value: &impl Serialize, flush: bool) -> Result<()> {
+    write(path, &serde_json::to_vec(value)?, flush)
+}
+
+/// Replaces the file in one step.
+pub fn write(path: &Path, bytes: &[u8], flush: bool) -> Result<()> {
     let draft = path.with_added_extension("new");
     let write = || {
         let mut file = File::create(&draft)?;
-        file.write_all(&serde_json::to_vec(value)?)?;
+        file.write_all(bytes)?;
         if flush {
             file.sync_all()?;
         }

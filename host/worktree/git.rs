@@ -148,12 +148,8 @@ impl Call<'_> {
     }
 
     /// The input for `-z --stdin`.
-    pub fn input_paths(mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
-        for path in paths {
-            self.input.extend(path.as_ref().as_os_str().as_bytes());
-            self.input.push(0);
-        }
-        self
+    pub fn input_paths(self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Self {
+        self.input(joined(paths))
     }
 
     pub fn stdout(mut self, file: File) -> Self {
@@ -240,6 +236,11 @@ pub fn wait_for_orphans(calls: &Path) -> Result<()> {
 
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {
     output.split(|&byte| byte == 0).filter(|field| !field.is_empty())
+}
+
+/// What `fields` splits.
+pub fn joined(paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Vec<u8> {
+    paths.into_iter().flat_map(|path| [path.as_ref().as_os_str().as_bytes(), b"\0"].concat()).collect()
 }
 
 pub fn path(bytes: &[u8]) -> PathBuf {

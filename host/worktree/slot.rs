@@ -78,13 +78,21 @@ impl<'a> Slot<'a> {
     pub fn begin(&self, index: usize, earlier: Option<&Change>) -> Result<()> {
         ensure!(!self.note("item").exists(), "{} holds work that is not saved yet.", self.root.display());
         self.reset(earlier.map_or(&self.store.base.commit, |change| &change.commit))?;
+        files::remove(&self.note("own"))?;
         // Written only now, or a crash could credit this item with the last one's files, or with half a checkout.
         files::write_json(&self.note("item"), &index, false)
     }
 
-    /// Saves the item's work, committed or not. The worktree stays the item's until `record` has succeeded.
-    pub fn save(&self, index: usize, record: impl FnOnce(Option<Change>) -> Result<()>) -> Result<()> {
-        let tree = files::despite_permissions(&self.root, || self.write_tree())?;
+    /// Notes which new files are the item's own. Those that appear from now on are its check's, such as `.coverage`,
+    /// which would otherwise put every item in conflict with the first.
+    pub fn before_check(&self) -> Result<()> {
+        files::write(&self.note("own"), &git::joined(index::untracked(&self.git)?), false)
+    }
+
+    /// Saves the item's work, committed or not. The worktree stays the item's until `record` has succeeded. Returns one
+    /// of the files that were left out as its check's, if there are any.
+    pub fn save(&self, index: usize, record: impl FnOnce(Option<Change>) -> Result<()>) -> Result<Option<PathBuf>> {
+        let (tree, left_out) = files::despite_permissions(&self.root, || self.write_tree())?;
         let change = if tree == self.base_tree {
             self.store.keep_nothing(index)?;
             None
@@ -92,7 +100,7 @@ impl<'a> Slot<'a> {
             Some(self.store.keep(index, &tree)?)
         };
         record(change)?;
-        files::remove(&self.note("item"))
+        files::remove(&self.note("item")).map(|()| left_out)
     }
 
     /// Leaves a worktree whose work could not be saved.
@@ -109,8 +117,7 @@ impl<'a> Slot<'a> {
         // A note that a power cut left empty names no item.
         let index = files::read_json(&slot.note("item")).ok().flatten();
         if let Some(index) = index.filter(|_| slot.root.is_dir()) {
-            let prepared = fs::read(slot.note("prepared")).unwrap_or_default();
-            slot.prepared = git::fields(&prepared).map(git::path).collect();
+            slot.prepared = slot.noted_paths("prepared").unwrap_or_default();
             if !slot.git_dir.join("HEAD").exists() {
                 slot.git = index::load(&slot.borrowed_git(), &slot.note("index"), &store.base.commit)?;
             }
@@ -161,6 +168,10 @@ impl<'a> Slot<'a> {
         self.root.with_extension(kind)
     }
 
+    fn noted_paths(&self, kind: &str) -> Option<BTreeSet<PathBuf>> {
+        Some(git::fields(&fs::read(self.note(kind)).ok()?).map(git::path).collect())
+    }
+
     fn prepare(&mut self, preparation: &Preparation) -> Result<()> {
         let base = &self.store.base;
         {
@@ -196,7 +207,6 @@ impl<'a> Slot<'a> {
 
     fn note_prepared(&mut self) -> Result<()> {
         let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"];
-        let mut note = Vec::new();
         for record in git::fields(&self.git.call(&status).bytes()?) {
             let (state, path) = record.split_at(3);
             if state == b"?? " {
@@ -205,25 +215,24 @@ impl<'a> Slot<'a> {
                 continue;
             }
             self.prepared.insert(git::path(path));
-            note.extend([path, b"\0"].concat());
         }
         let count = self.spared.len();
         ensure!(
             count <= MAX_UNIGNORED_SETUP_FILES,
             "[worktree] setup left {count} files that git does not ignore. Add them to .gitignore."
         );
-        Ok(fs::write(self.note("prepared"), note)?)
+        Ok(fs::write(self.note("prepared"), git::joined(&self.prepared))?)
     }
 
-    fn write_tree(&self) -> Result<String> {
+    fn write_tree(&self) -> Result<(String, Option<PathBuf>)> {
         // An item that was stopped inside a git command leaves its lock.
         remove_locks(&self.git_dir)?;
         index::add_tracked(&self.git)?;
         loop {
-            self.add_untracked()?;
+            let left_out = self.add_untracked()?;
             let tree = index::write_tree(&self.git)?;
             if tree == self.base_tree {
-                return Ok(tree);
+                return Ok((tree, left_out));
             }
             // The item's own `git add` takes in what it should not.
             let mut strays = index::differences(&self.git, &self.base_tree, &tree)?;
@@ -231,31 +240,33 @@ impl<'a> Slot<'a> {
                 file.new.mode == index::SUBMODULE_MODE || (file.old.is_absent() && self.is_prepared(&file.path))
             });
             if strays.is_empty() {
-                return Ok(tree);
+                return Ok((tree, left_out));
             }
             index::set(&self.git, strays.iter().map(|file| (file.path.as_path(), &file.old)))?;
         }
     }
 
     /// A repository that the item made is kept as plain files, since a commit could hold only its name.
-    fn add_untracked(&self) -> Result<()> {
+    fn add_untracked(&self) -> Result<Option<PathBuf>> {
+        let own = self.noted_paths("own");
         loop {
-            let mut new = index::untracked(&self.git)?;
-            new.retain(|path| !self.is_prepared(path));
+            let untracked = index::untracked(&self.git)?.into_iter().filter(|path| !self.is_prepared(path));
+            let (new, left_out): (Vec<_>, Vec<_>) =
+                untracked.partition(|path| own.as_ref().is_none_or(|own| is_among(path, own)));
             match new.iter().find(|path| index::is_repository(path)) {
                 Some(repository) => files::remove(&self.root.join(repository).join(".git"))?,
-                None => return index::add(&self.git, &new),
+                None => return index::add(&self.git, &new).map(|()| left_out.into_iter().next()),
             }
         }
     }
 
     fn is_prepared(&self, path: &Path) -> bool {
-        path.ancestors().any(|ancestor| self.prepared.contains(ancestor))
+        is_among(path, &self.prepared)
     }
 
     /// By hand, because `git worktree remove` refuses a half-made worktree and `prune` would reach the user's.
     fn delete(&self) -> Result<()> {
-        ["item", "prepared", "index"].iter().try_for_each(|kind| files::remove(&self.note(kind)))?;
+        ["item", "own", "prepared", "index"].iter().try_for_each(|kind| files::remove(&self.note(kind)))?;
         {
             let _turn = files::lock_folder(&self.store.base.common_dir);
             // Git passes over a folder without this file, however little else is left of it.
@@ -265,6 +276,10 @@ impl<'a> Slot<'a> {
         }
         files::remove(&self.root)
     }
+}
+
+fn is_among(path: &Path, files_and_folders: &BTreeSet<PathBuf>) -> bool {
+    path.ancestors().any(|ancestor| files_and_folders.contains(ancestor))
 }
 
 /// The argument of `git clean` that spares this one path.

@@ -55,6 +55,26 @@ fn an_agent_repairs_its_work_in_the_same_worktree_and_conversation() {
 }
 
 #[test]
+fn a_checks_new_files_are_in_no_change_and_its_edits_are() {
+    let sandbox = small();
+    let mut server = sandbox.server();
+    let check = "test ! -e .coverage && echo $item >.coverage && echo formatted >>new/$item";
+    let run = server.isolated("mkdir new; echo made >new/$item", numbers(3), json!({"check": check, "concurrency": 2}));
+    assert_eq!(run["notes"], json!(["New files that the check left, such as .coverage, are in no item's change."]));
+    assert_eq!(server.merge(&run, json!({})), ["merged"; 3]);
+    assert_eq!(sandbox.status(), "?? new/1\n?? new/2\n?? new/3\n");
+    assert_eq!(sandbox.read("new/2"), "made\nformatted\n");
+
+    let check = "touch .coverage ~/checking; sleep 600";
+    let crashed = server.isolated("touch $item", ["rescued"], json!({"check": check, "wait_seconds": 0}));
+    until("the check has begun", || sandbox.root.join("home/checking").exists());
+    server.kill(false);
+    let salvaged = sandbox.server().run("merge_run", json!({"run_id": crashed.id(), "dry_run": true}));
+    assert_eq!(salvaged.item(1)["changes"]["paths"], json!(["rescued"]));
+    sandbox.assert_no_worktree();
+}
+
+#[test]
 fn a_failing_set_up_stops_the_run_with_its_reason_and_fails_no_item() {
     let sandbox = small().config("[worktree]\nsetup = 'cat ~/lockfile'");
     let mut server = sandbox.server();
