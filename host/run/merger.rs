@@ -4,10 +4,11 @@ use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::clock::seconds;
 use super::edit::MergeEnd;
 use super::engine::Engine;
 use super::entry::{Entry, Status};
@@ -71,6 +72,14 @@ fn wants_an_item(check: &str) -> bool {
     let has =
         |wanted: &str| check.split(|c: char| !c.is_alphanumeric() && !"_${".contains(c)).any(|word| word == wanted);
     has("{{item") || check.contains("${item.") || ((has("$item") || has("${item")) && !has("item"))
+}
+
+/// An item may make the tests loop for ever. Until the check has passed once, nothing says how long it should take.
+fn time_limit(asked_seconds: Option<f64>, slowest_pass: Option<Duration>) -> Option<Duration> {
+    match asked_seconds {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero()),
+        None => slowest_pass.map(|pass| (pass * 10).max(Duration::from_mins(5))),
+    }
 }
 
 fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
@@ -152,12 +161,14 @@ impl Merger {
             let output = self.new_output("setup");
             worktrees::require_setup(self.run(worktrees::script(text, root, &output))?, &output)
         };
-        let checks = Cell::new(0);
+        let (checks, slowest_pass) = (Cell::new(0), Cell::new(None));
         let check = |folder: &Path| {
             checks.set(checks.get() + 1);
             self.announce(format!("merging, check {}", checks.get()));
-            let (text, output) = (self.options.check.as_deref().unwrap_or_default(), self.new_output("check"));
-            worktrees::failure(self.run(Launch { sweep: true, ..worktrees::script(text, folder, &output) })?, &output)
+            let began = Instant::now();
+            let failure = self.check(folder, time_limit(self.options.timeout_seconds, slowest_pass.get()))?;
+            slowest_pass.set(slowest_pass.get().max(failure.is_none().then(|| began.elapsed())));
+            Ok(failure)
         };
         let preparation = Preparation { copy: &self.worktree.copy, setup: self.worktree.setup.as_deref(), run: &setup };
         let merge = Merge {
@@ -168,6 +179,18 @@ impl Merger {
             proceed: &|| self.proceed(),
         };
         store.merge(&merge, record)
+    }
+
+    /// Why it failed, if it did.
+    fn check(&self, folder: &Path, timeout: Option<Duration>) -> Result<Option<String>> {
+        let (text, output) = (self.options.check.as_deref().unwrap_or_default(), self.new_output("check"));
+        match self.run(Launch { sweep: true, timeout, ..worktrees::script(text, folder, &output) })? {
+            Ending::TimedOut => {
+                let limit = seconds(timeout.unwrap_or_default());
+                Ok(Some(format!("timed out after {limit} (timeout_seconds sets that; output in {})", output.display())))
+            }
+            how => worktrees::failure(how, &output),
+        }
     }
 
     fn run(&self, launch: Launch) -> Result<Ending> {
@@ -196,5 +219,20 @@ impl Merger {
     fn new_output(&self, kind: &str) -> PathBuf {
         let path = |number| self.owner.run.spec.output_dir.join(format!("merge-{kind}-{number}.txt"));
         (1..u32::MAX).map(path).find(|path| !path.exists()).unwrap_or_else(|| path(0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checks_time_limit_follows_from_a_passing_one_unless_it_is_given() {
+        let minutes = |count| Some(Duration::from_mins(count));
+        assert_eq!(time_limit(None, None), None);
+        assert_eq!(time_limit(None, Some(Duration::from_secs(1))), minutes(5));
+        assert_eq!(time_limit(None, minutes(3)), minutes(30));
+        assert_eq!(time_limit(Some(60.0), minutes(3)), minutes(1));
+        assert_eq!(time_limit(Some(0.0), minutes(3)), None);
     }
 }

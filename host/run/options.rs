@@ -41,6 +41,7 @@ pub struct ResumeOptions {
 pub struct MergeOptions {
     pub indexes: Option<BTreeSet<usize>>,
     pub check: Option<String>,
+    pub timeout_seconds: Option<f64>,
     pub union: Vec<String>,
     pub dry_run: bool,
     pub discard: bool,

@@ -88,6 +88,11 @@ pub const RESUME: &[Param] = &[
 pub const MERGE: &[Param] = &[
     optional("indexes", Kind::Indexes, "Only these items, failed ones too. Default: the ok items"),
     optional("check", Kind::Text, "Shell command that the merged files must pass, such as the tests"),
+    optional(
+        "timeout_seconds",
+        Kind::Amount,
+        "Limit per check; 0 = none. Default: 10 times a passing one, at least 300",
+    ),
     optional("union", Kind::Texts, "Globs of files that keep both sides' lines, such as CHANGELOG.md"),
     optional("dry_run", Kind::Switch, "Show what would land, and change nothing"),
     optional("discard", Kind::Switch, "Drop the unmerged changes (all, or of indexes) and merge nothing"),

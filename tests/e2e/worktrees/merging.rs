@@ -197,6 +197,17 @@ fn an_item_that_needs_a_later_one_is_not_blamed_for_anothers_fault() {
 }
 
 #[test]
+fn an_item_that_makes_the_check_hang_is_found_and_left_out() {
+    let sandbox = small();
+    let mut server = sandbox.server();
+    let run = server.isolated("touch $item", ["fine", "loop"], json!({}));
+    let options = json!({"check": "test ! -e loop || sleep 600", "timeout_seconds": 3});
+    assert_eq!(server.merge(&run, options), ["merged", "merge_check_failed"]);
+    assert_has(&server.summary(&run), "2 loop: fails the merge's check: timed out after 3 s");
+    until("only the server is left", || sandbox.processes() == [server.pid()]);
+}
+
+#[test]
 fn a_merge_that_makes_no_sense_is_refused() {
     let mut server = small().server();
     let (plain, run) = (server.shell("true", ["a"]), server.isolated(APPEND, ["a"], json!({})));
