@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{INTERRUPTED, SOME_NOT_OK, complain, say_json};
-use crate::process::{GRACE, SHORT_GRACE};
+use crate::process::{GRACE, SHORT_GRACE, start_thread};
 use crate::run::{Engine, Item, Phase, Run, State, Status, StopReason, Stream, now_ms};
 use crate::view::{self, Filter, View, Voice};
 
@@ -34,7 +34,7 @@ impl Signals {
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
         let (engine, seen) = (engine.clone(), Arc::new(AtomicBool::new(false)));
         let this = Self(seen.clone());
-        std::thread::Builder::new().name("signals".into()).spawn(move || {
+        start_thread("signals", move || {
             for signal in signals.forever() {
                 let is_second = seen.swap(true, Ordering::Relaxed);
                 let grace = if is_second {
@@ -46,7 +46,7 @@ impl Signals {
                 };
                 engine.interrupt(grace);
                 // The main thread may be stuck writing to a reader that has stalled.
-                let _ = std::thread::Builder::new().spawn(move || {
+                let _ = start_thread("deadline", move || {
                     std::thread::sleep(grace + Duration::from_secs(3));
                     std::process::exit(INTERRUPTED.into());
                 });

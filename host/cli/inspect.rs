@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use serde_json::json;
 
 use super::{flags, say, say_json};
 use crate::run::params::{FILTER, FROM_1, Kind, Param, optional};
-use crate::run::{Engine, Stream, now_ms};
+use crate::run::{Engine, Stream};
 use crate::view::{self, Filter, View, Voice};
 
 const ONE_ITEM: &[Param] = &[
@@ -27,9 +26,7 @@ pub fn runs(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let (all, settings) = (matches.get_flag("all"), engine.settings());
     let runs = engine.list(&settings, all);
     if matches.get_flag("json") {
-        say_json(
-            &json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }),
-        )?;
+        say_json(&view::runs_json(runs))?;
     } else {
         say(&view::runs_text(runs, None, (!all).then_some("--all")))?;
     }

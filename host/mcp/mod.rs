@@ -19,7 +19,7 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::lists::MAX_LIST_BYTES;
-use crate::process::SHORT_GRACE;
+use crate::process::{SHORT_GRACE, start_thread};
 use crate::run::Engine;
 
 /// A list at its limit, with room for JSON's quotes and escapes.
@@ -31,7 +31,7 @@ const LAST_REPLIES: Duration = Duration::from_secs(1);
 pub fn serve(engine: &Arc<Engine>) -> Result<std::convert::Infallible> {
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let signalled = engine.clone();
-    std::thread::Builder::new().name("signals".into()).spawn(move || {
+    start_thread("signals", move || {
         signals.forever().next();
         leave(&signalled)
     })?;

@@ -3,13 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use serde_json::json;
 
 use super::call::{Call, FORMAT, LIST_ID, RUN_ID, Reply, WAIT};
 use super::tool::{Effect, Tool};
 use crate::process::lock;
 use crate::run::params::{AGENT, FILTER, FROM_1, Kind, MERGE, RESUME, RUN, optional, required};
-use crate::run::{Run, Started, State, Stream, now_ms};
+use crate::run::{Run, Started, State, Stream};
 use crate::view::{self, Filter, JSON_PAGE, View};
 
 pub const TOOLS: &[Tool] = &[
@@ -127,11 +126,7 @@ fn merge(call: &Call) -> Result<Reply> {
     if let Some(error) = view.state.merge_error() {
         bail!("{error}");
     }
-    Ok(if call.wants_json() {
-        Reply::Json(serde_json::to_value(view.json(&view.select(&Filter::default(), JSON_PAGE)?))?)
-    } else {
-        Reply::Text(view.merge_reply())
-    })
+    if call.wants_json() { json_page(&view, &Filter::default()) } else { Ok(Reply::Text(view.merge_reply())) }
 }
 
 fn get(call: &Call) -> Result<Reply> {
@@ -142,13 +137,14 @@ fn get(call: &Call) -> Result<Reply> {
 
 fn show(call: &Call, run: &Run, filter: &Filter) -> Result<Reply> {
     let view = call.view(run);
-    Ok(if call.wants_json() {
-        Reply::Json(serde_json::to_value(view.json(&view.select(filter, JSON_PAGE)?))?)
-    } else if filter.is_empty() {
-        Reply::Text(view.summary())
-    } else {
-        Reply::Text(view.page(filter)?)
-    })
+    if call.wants_json() {
+        return json_page(&view, filter);
+    }
+    Ok(Reply::Text(if filter.is_empty() { view.summary() } else { view.page(filter)? }))
+}
+
+fn json_page(view: &View, filter: &Filter) -> Result<Reply> {
+    Ok(Reply::Json(serde_json::to_value(view.json(&view.select(filter, JSON_PAGE)?))?))
 }
 
 fn read(call: &Call) -> Result<Reply> {
@@ -168,9 +164,7 @@ fn list(call: &Call) -> Result<Reply> {
     let all = call.arguments.is_on("all");
     let runs = call.engine.list(&call.settings, all);
     Ok(if call.wants_json() {
-        Reply::Json(
-            json!({ "runs": runs.map(|(spec, state)| view::run_json(&spec, &state, now_ms())).collect::<Vec<_>>() }),
-        )
+        Reply::Json(view::runs_json(runs))
     } else {
         Reply::Text(view::runs_text(runs, call.settings.max_reply_bytes, (!all).then_some("all=true")))
     })

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig,
@@ -20,6 +20,7 @@ use super::tool::Tool;
 use super::{list_tools, run_tools, slips};
 use crate::config::Settings;
 use crate::lists::Shelf;
+use crate::process::start_thread;
 use crate::run::Engine;
 use crate::run::params::Arguments;
 use crate::view::text::{clip, fit};
@@ -118,8 +119,7 @@ impl Server {
 /// Runs blocking work on a thread of its own. rmcp would leave a call that panics unanswered.
 async fn isolated<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
     let (answer, answered) = oneshot::channel();
-    (std::thread::Builder::new().name("call".into()).spawn(move || drop(answer.send(work()))))
-        .context("cannot start a thread. Raise `ulimit -u`, or end other work")?;
+    start_thread("call", move || drop(answer.send(work())))?;
     answered.await.map_err(|_| anyhow!("par5-mcp met a bug, which its stderr describes. Runs go on: see list_runs."))?
 }
 

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// In the guard: two pipes, two files, and an agent's stdin.
@@ -23,6 +24,12 @@ pub fn slots_allowed(wanted: usize) -> usize {
 /// Whether the same call may work once other work has ended.
 pub fn is_shortage(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::EAGAIN | libc::ENOMEM))
+}
+
+/// Threads count as processes, and `thread::spawn` would panic at the limit.
+pub fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> anyhow::Result<()> {
+    let started = std::thread::Builder::new().name(name.into()).spawn(work);
+    started.map(drop).context("cannot start a thread. Raise `ulimit -u`, or end other work")
 }
 
 /// Turns a write past `ulimit -f` into an error, where the default is death.

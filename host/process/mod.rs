@@ -24,7 +24,7 @@ mod tether;
 pub use capture::capture;
 pub use folders::{FOLDS_CASE, is_ours, make_private, user_id};
 pub use guard::{GUARD_ARGUMENT, Guard, Running};
-pub use limits::{is_shortage, slots_allowed, survive_file_size_limit};
+pub use limits::{is_shortage, slots_allowed, start_thread, survive_file_size_limit};
 pub use node::{NODE_ARGUMENT, VERSION, serve_step};
 pub use output::unwritable;
 pub use program::find_program;

@@ -23,7 +23,7 @@ use super::worktrees;
 use crate::adapters::Registry;
 use crate::config::{Environment, Settings};
 use crate::lists::List;
-use crate::process::{GRACE, Guard, end_marked, lock};
+use crate::process::{GRACE, Guard, end_marked, lock, start_thread};
 use crate::worktree::Base;
 
 /// How many runs stay in memory for the next call, besides those in use.
@@ -246,7 +246,7 @@ impl Engine {
     fn create(&self, run: &Arc<Run>, mut job: Job) -> Result<()> {
         // Only an agent's work is dear enough to wait for the disk.
         let durable = job.agent().is_some();
-        let unwritable = |error| anyhow!("cannot write to {}: {error}. Make room there.", run.record.dir.display());
+        let unwritable = |error| run.record.unwritable(&error);
         self.store.make_output_dir(&run.spec.output_dir)?;
         run.record.create(&run.list, durable).map_err(unwritable)?;
         self.remember(run.clone());
@@ -274,9 +274,8 @@ impl Engine {
         let guard = Arc::new(Guard::start(&env, Some(&owner.guard_lock.0))?);
         let begin = Entry::Begin { at: now_ms(), controls: job.controls.clone(), slots: job.rules.slots, retry_failed };
         let notes = job.notes.drain(..).map(|text| Entry::Note { text });
-        ([begin].into_iter().chain(notes).try_for_each(|entry| owner.append(entry))).map_err(|error| {
-            anyhow!("cannot write to {}: {error}. Make room there.", owner.run.record.dir.display())
-        })?;
+        ([begin].into_iter().chain(notes).try_for_each(|entry| owner.append(entry)))
+            .map_err(|error| owner.run.record.unwritable(&error))?;
         publish(&job)?;
 
         let mut live = lock(&self.live);
@@ -284,8 +283,7 @@ impl Engine {
         let session = Arc::new(Session::new(owner, job, guard.clone()));
         live.sessions.retain(|session| session.strong_count() > 0);
         live.sessions.push(Arc::downgrade(&session));
-        (std::thread::Builder::new().name("run".into()).spawn(move || session.drive()))
-            .context("cannot start a thread. Raise `ulimit -u`, or end other work")?;
+        start_thread("run", move || session.drive())?;
         live.guards.retain(|guard| !guard.has_exited());
         live.guards.push(guard);
         Ok(())

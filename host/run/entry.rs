@@ -198,6 +198,11 @@ impl Status {
         Self::NAMES[self as usize]
     }
 
+    /// Its name in a sentence.
+    pub fn words(self) -> &'static str {
+        if self == Self::TimedOut { "timed out" } else { self.name() }
+    }
+
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::TimedOut)
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::clock::seconds;
 use super::edit::MergeEnd;
@@ -19,7 +19,7 @@ use super::session::RUN_ID;
 use super::state::{Item, State};
 use super::worktrees;
 use crate::config::{self, Settings};
-use crate::process::{Ending, GRACE, Guard, Launch, end_marked};
+use crate::process::{Ending, GRACE, Guard, Launch, end_marked, start_thread};
 use crate::worktree::{Candidate, Check, Merge, Outcome, Outcomes, Preparation, Store};
 
 /// Between two looks for a request to cancel.
@@ -59,11 +59,10 @@ impl Engine {
         }
         let guard = Arc::new(Guard::start(&[(RUN_ID, run.spec.id.clone())], Some(&owner.guard_lock.0))?);
         self.enlist(&guard)?;
-        owner.append(Entry::Merging { step: "merging".into() }).with_context(|| worktrees::unwritable(run))?;
+        owner.append(Entry::Merging { step: "merging".into() }).map_err(|error| run.record.unwritable(&error))?;
         let worktree = settings.worktree.clone();
         let merger = Merger { engine: self.clone(), owner, guard, launcher, worktree, options };
-        (std::thread::Builder::new().name("merge".into()).spawn(move || merger.drive()).map(drop))
-            .context("cannot start a thread. Raise `ulimit -u`, or end other work")
+        start_thread("merge", move || merger.drive())
     }
 }
 

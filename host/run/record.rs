@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, BufWriter, Write};
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::spec::{FORMAT, Spec};
@@ -125,6 +125,10 @@ impl Record {
             Ok(probe) => read(probe.0.try_lock_shared().is_err()),
             Err(error) => read(error.kind() != io::ErrorKind::NotFound),
         }
+    }
+
+    pub fn unwritable(&self, error: &io::Error) -> anyhow::Error {
+        anyhow!("cannot write to {}: {error}. Make room there.", self.dir.display())
     }
 
     pub fn unreadable(&self) -> String {

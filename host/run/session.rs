@@ -255,7 +255,6 @@ impl Session {
     }
 
     fn unrecorded(&self, error: &std::io::Error) -> Halt {
-        let path = self.run().record.journal();
-        StopReason::Error.because(format!("cannot write {}: {error}. Make room there.", path.display()))
+        StopReason::Error.because(self.run().record.unwritable(error).to_string())
     }
 }

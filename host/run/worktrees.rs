@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::entry::Entry;
 use super::explain::explain;
@@ -35,17 +35,13 @@ pub fn record_change(owner: &Owner, index: usize, change: Option<Change>) -> Res
     if change.is_none() && owner.run.peek(|state| state.item(index).change().is_none()) {
         return Ok(());
     }
-    owner.append(Entry::Change { index, change }).with_context(|| unwritable(&owner.run))
+    owner.append(Entry::Change { index, change }).map_err(|error| owner.run.record.unwritable(&error))
 }
 
 pub fn record_outcomes(owner: &Owner, outcomes: &Outcomes) -> Result<()> {
     (outcomes.iter().try_for_each(|(&index, outcome)| owner.append(Entry::Merge { index, outcome: outcome.clone() })))
         .and_then(|()| owner.flush_to_disk())
-        .with_context(|| unwritable(&owner.run))
-}
-
-pub fn unwritable(run: &Run) -> String {
-    format!("cannot write {}. Make room there", run.record.journal().display())
+        .map_err(|error| owner.run.record.unwritable(&error))
 }
 
 /// Drops the refs that nothing needs any more. A resume makes the base's again.
@@ -82,7 +78,7 @@ pub fn environment() -> impl Iterator<Item = (OsString, Option<OsString>)> {
 
 /// A set-up or a merge's check, which belong to no item.
 pub fn script(text: &str, folder: &Path, output: &Path) -> Launch {
-    Launch { env: environment().collect(), ..Launch::new(["sh", "-c", text].map(Into::into).into(), folder, output) }
+    Launch { env: environment().collect(), ..Launch::shell(text, folder, output) }
 }
 
 /// Why a script failed, if it did. It is an error if it never got to say.

@@ -86,7 +86,7 @@ impl View<'_> {
     /// An item's status with its output, each stream at most `most` bytes, as indented lines.
     pub fn details(&self, index: usize, label: &str, most: usize) -> String {
         let item = self.state.item(index);
-        let mut status = item.error.as_ref().map_or(item.status.name().replace('_', " "), |error| error.cause.clone());
+        let mut status = item.error.as_ref().map_or(item.status.words().into(), |error| error.cause.clone());
         if item.status == Status::Pending && item.error.is_some() {
             status = format!("pending, last {status}");
         }

@@ -38,7 +38,7 @@ impl View<'_> {
         for status in [Status::Failed, Status::TimedOut] {
             let count = hidden.iter().filter(|index| self.state.item(**index).status == status).count();
             if count > 0 {
-                let (status, call) = (status.name().replace('_', " "), self.voice.with_status(self.id(), status, 0));
+                let (status, call) = (status.words(), self.voice.with_status(self.id(), status, 0));
                 text += &format!("{count} more {status}, not named here: {call}\n");
             }
         }

@@ -1,12 +1,15 @@
 //! Runs for programs. These fields are a promise: one may be added, never changed or removed.
 
+use std::sync::Arc;
+
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Map, Value, json};
 
 use super::View;
 use super::page::Page;
 use super::text::timestamp;
-use crate::run::{Phase, Spec, State, Status, Stream, Usage};
+use super::verdict::{deleted, waiting};
+use crate::run::{Phase, Spec, State, Status, Stream, Usage, now_ms};
 use crate::worktree::{Change, Outcome, Store};
 
 pub const JSON_PAGE: usize = 100;
@@ -23,7 +26,6 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
     let message = state.merge_error().or(halt.and_then(|halt| halt.message.as_deref()));
     let counts = Status::ALL.map(|status| (status.name(), state.counts.of(status)));
     let counts = [("total", spec.total)].into_iter().chain(counts).map(|(name, count)| (name.to_owned(), count.into()));
-    let deleted = (!spec.output_dir.exists()).then_some("The output files have been deleted since.");
     json!({
         "run_id": spec.id,
         "output_dir": spec.output_dir,
@@ -31,11 +33,15 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "state": name,
         "retry_at": state.retry_at(now).map(timestamp),
         "stop_reason": halt.map(|halt| halt.reason.name()),
-        "message": message.map(str::to_owned).or_else(|| super::verdict::waiting(state)),
-        "notes": state.notes.iter().map(String::as_str).chain(deleted).collect::<Vec<_>>(),
+        "message": message.map(str::to_owned).or_else(|| waiting(state)),
+        "notes": state.notes.iter().cloned().chain(deleted(spec)).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),
     })
+}
+
+pub fn runs_json(runs: impl Iterator<Item = (Spec, Arc<State>)>) -> Value {
+    json!({ "runs": runs.map(|(spec, state)| run_json(&spec, &state, now_ms())).collect::<Vec<_>>() })
 }
 
 impl View<'_> {

@@ -20,7 +20,7 @@ mod voice;
 use std::sync::Arc;
 
 pub use export::Format;
-pub use json::{JSON_PAGE, run_json};
+pub use json::{JSON_PAGE, run_json, runs_json};
 pub use page::Filter;
 pub use runs::{preview_json, preview_text, runs_text};
 pub use verdict::progress;

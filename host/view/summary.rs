@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::View;
 use super::excerpt::LONGEST;
 use super::text::fit;
-use crate::run::{Status, Stream};
+use crate::run::Stream;
 
 /// Up to this size, a run gets the line for each item that scripts written for the TypeScript server parse.
 const SMALL_RUN: usize = 25;
@@ -57,7 +57,7 @@ impl View<'_> {
             );
             let details = self.details(index, "", most);
             let first = if details.len() > 80 { *seen.entry(details.clone()).or_insert(index) } else { index };
-            let status = if item.status == Status::TimedOut { "timed out" } else { item.status.name() };
+            let status = item.status.words();
             text += &if first == index { details } else { format!("  {status}, the same as item {first}\n") };
         }
         text

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::View;
 use super::text::{capital, dollars, plural, timestamp};
-use crate::run::{Counts, Phase, State, Status, StopReason, Usage, seconds};
+use crate::run::{Counts, Phase, Spec, State, Status, StopReason, Usage, seconds};
 
 impl View<'_> {
     pub fn verdict(&self) -> String {
@@ -19,9 +19,8 @@ impl View<'_> {
         };
         text += &format!(" Run {}, output in {}/\n", self.id(), spec.output_dir.display());
         let message = if let Phase::Stopped(halt) = &state.phase { halt.message.as_deref().map(capital) } else { None };
-        let deleted = (!spec.output_dir.exists()).then(|| "The output files have been deleted since.".to_owned());
         let message = message.or_else(|| waiting(state));
-        let lines = [message, pause(state, self.now), self.spending(), self.estimate(), self.retried(), deleted];
+        let lines = [message, pause(state, self.now), self.spending(), self.estimate(), self.retried(), deleted(spec)];
         for line in lines.iter().flatten().chain(&state.notes).chain(&self.unmerged()).chain(&self.next_step()) {
             text += &format!("{line}\n");
         }
@@ -101,10 +100,7 @@ impl View<'_> {
 pub fn counts(counts: &Counts) -> String {
     let others = [Status::Failed, Status::TimedOut, Status::Interrupted, Status::Running, Status::Pending];
     let shown = [Status::Ok].into_iter().chain(others.into_iter().filter(|status| counts.of(*status) > 0));
-    shown
-        .map(|status| format!("{} {}", counts.of(status), status.name().replace('_', " ")))
-        .collect::<Vec<_>>()
-        .join(", ")
+    shown.map(|status| format!("{} {}", counts.of(status), status.words())).collect::<Vec<_>>().join(", ")
 }
 
 /// One line for a progress bar or notification.
@@ -121,6 +117,10 @@ pub fn progress(state: &State, now: u64) -> String {
 
 pub fn waiting(state: &State) -> Option<String> {
     state.waiting_on.as_ref().map(|what| format!("Waiting for {what}."))
+}
+
+pub fn deleted(spec: &Spec) -> Option<String> {
+    (!spec.output_dir.exists()).then(|| "The output files have been deleted since.".into())
 }
 
 fn pause(state: &State, now: u64) -> Option<String> {
