@@ -25,7 +25,7 @@ pub fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
     let Some(above) = found.checked_sub(1).filter(|&above| !is_set_apart(sample, above)) else { return Ok(found) };
     let (above, below) = (&sample[above], &sample[found]);
     let holds_names = above.filled().all(|cell| !is_data(cell) && !cell.contains([' ', ':', '#']));
-    if holds_names && (above.filled().count() > 1 || above.cells.len() == 1 && is_sentence(below)) {
+    if (holds_names && above.filled().count() > 1) || is_prose_under_a_name(sample, found) {
         bail!(
             "line {} has {} cells and line {} only {}, so either could be the header. Keep one header line that names \
              every column, and put quotes around a cell that holds the delimiter.",
@@ -36,6 +36,53 @@ pub fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
         );
     }
     Ok(found)
+}
+
+/// Whether the record at `at` reads as one cell that holds the delimiter, such as `Smith, John`, under its column's name.
+pub fn is_prose_under_a_name(sample: &[Record], at: usize) -> bool {
+    let is_name = |cell: &str| !is_data(cell) && !cell.contains([':', '#']) && cell.split(' ').count() <= 3;
+    let is_header = |above: usize| {
+        sample[above].cells.len() == 1 && sample[above].filled().all(is_name) && !is_set_apart(sample, above)
+    };
+    at.checked_sub(1).is_some_and(is_header) && is_sentence(&sample[at]) && !heads_data(sample, at)
+}
+
+/// The cell that shows the record at `at` to be a row like those below it, and no header.
+pub fn sign_of_a_row<'a>(sample: &'a [Record], at: usize) -> Option<&'a str> {
+    static YEAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(19|20)[0-9]{2}\b").expect("the pattern is valid"));
+    let (record, first) = (&sample[at], sample[at].filled().next()?);
+    let position = record.cells.iter().position(|cell| cell.trim() == first)?;
+    if record.extent() > 1 && heads_data(sample, at) {
+        return None;
+    }
+    if is_data(first) || (is_path(first) && is_mostly(sample, at, position, is_path)) {
+        return Some(first);
+    }
+    // Columns may well be named for years or dates, or be numbered in order.
+    let data: Vec<_> = record.filled().filter(|cell| is_data(cell)).collect();
+    let is_numbered = data.len() > 2 && data.iter().map(|cell| cell.parse::<f64>().unwrap_or(f64::NAN)).is_sorted();
+    data.into_iter().find(|cell| !is_numbered && !YEAR.is_match(cell))
+}
+
+/// Whether the record at `at` has a name above a column of data, which is the surest sign of a header.
+fn heads_data(sample: &[Record], at: usize) -> bool {
+    let is_name = |cell: &str| !cell.trim().is_empty() && !is_data(cell) && !is_path(cell);
+    (sample[at].cells.iter().enumerate()).any(|(position, cell)| is_name(cell) && is_all(sample, at, position, is_data))
+}
+
+fn cells_below<'a>(sample: &'a [Record], at: usize, position: usize) -> Vec<&'a str> {
+    let cells = sample[at + 1..].iter().filter_map(|record| record.cells.get(position));
+    cells.map(|cell| cell.trim()).filter(|cell| !cell.is_empty()).take(10).collect()
+}
+
+fn is_all(sample: &[Record], at: usize, position: usize, test: fn(&str) -> bool) -> bool {
+    let cells = cells_below(sample, at, position);
+    !cells.is_empty() && cells.into_iter().all(test)
+}
+
+fn is_mostly(sample: &[Record], at: usize, position: usize, test: fn(&str) -> bool) -> bool {
+    let cells = cells_below(sample, at, position);
+    cells.iter().filter(|cell| test(cell)).count() * 2 > cells.len()
 }
 
 fn width(sample: &[Record]) -> usize {
@@ -51,9 +98,17 @@ fn is_title(sample: &[Record], at: usize, width: usize) -> bool {
     let record = &sample[at];
     let has_data = |record: &Record| record.filled().any(is_data);
     let is_narrow = record.extent() < width || record.filled().count() < (width - 1).min(2);
+    let Some(next) = sample.get(at + 1).filter(|_| !is_narrow) else { return is_narrow || is_remark(record) };
     // "Exported May 5, 2024" has two cells too, but a blank line and names follow it.
-    let is_note = (has_data(record) || is_sentence(record)) && is_set_apart(sample, at) && !has_data(&sample[at + 1]);
-    is_narrow || is_note || is_remark(record)
+    let may_be_note = (has_data(record) || is_sentence(record)) && is_set_apart(sample, at) && !has_data(next);
+    let is_label = |first: &str| first.ends_with(':');
+    // A line as wide as the table is its header, unless something sets it off from the next.
+    let differs = next.extent() < width
+        || heads_data(sample, at + 1)
+        || (is_sentence(record) && !is_sentence(next))
+        || (is_remark(record) && (is_remark(next) || record.filled().next().is_some_and(is_label)))
+        || (width == 2 && has_data(record));
+    (may_be_note || is_remark(record)) && differs
 }
 
 /// Width tells nothing here, so a title is a few lines of several words that end at the one blank line.
@@ -95,4 +150,11 @@ pub fn is_data(cell: &str) -> bool {
         Regex::new(pattern).expect("the pattern is valid")
     });
     DATA.is_match(cell.trim())
+}
+
+/// Such as `Main.swift`, `My Report.PDF` or `src/app`. A column may have a name like that, so it takes more to tell.
+fn is_path(cell: &str) -> bool {
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[^ ]+/[^ ]*$|[^ .]\.[A-Za-z][A-Za-z0-9]{0,9}$").expect("the pattern is valid"));
+    PATH.is_match(cell.trim()) && !cell.contains("://") && !cell.contains('@')
 }

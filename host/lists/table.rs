@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 
 use super::List;
-use super::columns::{self, Notes, excerpt};
-use super::header::{commonest, find_header, is_data};
+use super::columns::{self, Notes, excerpt, same_name};
+use super::header::{commonest, find_header, is_data, is_prose_under_a_name, sign_of_a_row};
 use super::records::{Record, Records};
 
 const DELIMITERS: [(char, &str); 4] =
@@ -19,7 +19,7 @@ pub fn recognise(text: &str) -> Option<char> {
     if let Some((delimiter, _)) = declared_delimiter(text) {
         return Some(delimiter);
     }
-    let delimiter = likeliest_delimiter(text, ',').filter(|&delimiter| delimiter != '|')?;
+    let delimiter = likeliest_delimiter(text, ',', None).filter(|&delimiter| delimiter != '|')?;
     let sample = sample(Records::new(text, 1, delimiter));
     let (header, rows) = sample[find_header(&sample, None).ok()?..].split_first()?;
     // Prose has a space after its commas.
@@ -35,7 +35,7 @@ pub fn recognise(text: &str) -> Option<char> {
 pub fn read(text: &str, column: Option<&str>, usual: char) -> Result<(List, Notes)> {
     let (delimiter, text, first_line) = match declared_delimiter(text) {
         Some((delimiter, rest)) => (delimiter, rest, 2),
-        None => (likeliest_delimiter(text, usual).unwrap_or(usual), text, 1),
+        None => (likeliest_delimiter(text, usual, column).unwrap_or(usual), text, 1),
     };
     let records = Records::new(text, first_line, delimiter);
     let mut notes: Notes = DELIMITERS.iter().filter(|(c, _)| *c == delimiter).map(|(_, name)| (*name).into()).collect();
@@ -45,14 +45,13 @@ pub fn read(text: &str, column: Option<&str>, usual: char) -> Result<(List, Note
     }
     let at = find_header(&sample, column)?;
     let header = &sample[at];
-    let first = header.filled().next().unwrap_or_default();
-    if column.is_none() && is_data(first) {
+    if let (None, Some(cell)) = (column, sign_of_a_row(&sample, at)) {
         ensure!(
             sample.iter().all(|record| record.extent() == 1),
-            "line {} starts with {}, which looks like data and not like a column's name. Add a header line above it, \
+            "line {} has {}, which looks like data and not like a column's name. Add a header line above it, \
              or if it is one, name the item's column.",
             header.line,
-            excerpt(first)
+            excerpt(cell)
         );
         notes.push("no header".to_owned());
         return Ok((headless(records)?, notes));
@@ -153,13 +152,20 @@ fn sample(records: Records<'_>) -> Vec<Record<'_>> {
 }
 
 /// The one that splits most records into the same number of cells, the first of them included.
-fn likeliest_delimiter(text: &str, usual: char) -> Option<char> {
+fn likeliest_delimiter(text: &str, usual: char, column: Option<&str>) -> Option<char> {
     let scores = DELIMITERS.iter().rev().filter_map(|&(delimiter, _)| {
         let sample = sample(Records::new(text, 1, delimiter));
         let (width, count) = commonest(sample.iter().map(|record| record.cells.len()).filter(|&width| width > 1))?;
         // Otherwise this is one column, some of whose cells hold the character.
+        let first_wide = sample.iter().position(|record| record.cells.len() > 1)?;
+        let names_column = |at: usize| column.is_some_and(|it| sample[at].filled().any(|cell| same_name(cell, it)));
+        // A spreadsheet puts no quotes around a cell for holding a character that is not its delimiter.
+        let is_one_column = match column {
+            Some(_) => (0..first_wide).any(names_column) && !(first_wide..sample.len()).any(names_column),
+            None => is_prose_under_a_name(&sample, first_wide),
+        };
         let starts_with_names =
-            sample.iter().find(|record| record.cells.len() > 1)?.filled().any(|cell| !is_data(cell));
+            sample[first_wide].filled().any(|cell| !is_data(cell)) && (delimiter == usual || !is_one_column);
         let is_most = count * 2 >= sample.len() || count + 4 >= sample.len() && count > 1;
         let is_first = sample[0].cells.len() > 1;
         (is_first || is_most && starts_with_names).then_some(((count, delimiter == usual, width), delimiter))

@@ -100,6 +100,43 @@ fn one_column_needs_no_header_if_it_is_plainly_data() {
 }
 
 #[test]
+fn file_names_of_any_kind_are_no_header() {
+    for text in ["Main.swift\nApp.swift", "IMG_1.JPG\nIMG_2.JPG", "My Report.pdf\nb.pdf", "src/app\nsrc/lib\nb.rs"] {
+        assert_eq!(items("a.csv", text), text.lines().collect::<Vec<_>>());
+    }
+    assert_eq!(items("a.csv", "Input/Output\nin\nout\n"), ["in", "out"]);
+    assert_eq!(items("a.csv", "user.name,age\nal,30\n"), ["al"]);
+}
+
+#[test]
+fn one_column_may_hold_the_other_delimiters_unquoted() {
+    for text in [
+        "Page title\nHome | Acme\nAbout | Acme\nContact",
+        "Full name\nSmith; John\nDoe; Jane",
+        "command\ncd a; make\ncd b; make",
+    ] {
+        let lines: Vec<_> = text.lines().collect();
+        assert_eq!(items("a.csv", text), lines[1..]);
+        assert_eq!(read("a.csv", text, Some(lines[0])).list, read("a.csv", text, None).list);
+    }
+    assert_eq!(read("a.csv", "tags\na;b\nc;d\n", Some("tags")).list.item(1), b"a;b");
+    assert_eq!(items("a.csv", "Our staff\nname; age\nAl; 30\n"), ["Al"]);
+}
+
+#[test]
+fn a_header_is_not_taken_for_a_title() {
+    for above in
+        ["name, role\n\n", "name,2023,2024\n\n", "name,1,2,3\n", "# name,role\n", "Made,2024-05-05\n\nname,role\n"]
+    {
+        let header = above.trim_end().lines().last().unwrap();
+        let cell = if header.contains(", ") { ", x" } else { ",x" };
+        let row = |name| format!("{name}{}", cell.repeat(header.matches(',').count()));
+        let text = format!("{above}{}\n{}\n", row("al"), row("bo"));
+        assert_eq!(items("a.csv", &text), ["al", "bo"], "{text}");
+    }
+}
+
+#[test]
 fn cells_stay_as_typed() {
     assert_eq!(
         items("a.csv", "a,b\n\"Heat\" (1995),1\n x ,2\n\"l1\r\nl2 \"\"q\"\"\",3"),
@@ -114,7 +151,10 @@ fn what_is_ambiguous_is_refused_with_its_line() {
     for (name, text, expected) in [
         ("a.csv", "a,b\n1,2\n3,4,5\n6,7\n", "line 3 has 3 cells, but the header on line 1 has 2"),
         ("a.csv", "a,b\n1,2\n\"3,4\n5,6\n", "line 3 has a \" that is not closed"),
-        ("a.csv", "a.txt,1\nb.txt,2\n", "line 1 starts with \"a.txt\", which looks like data"),
+        ("a.csv", "a.txt,1\nb.txt,2\n", "line 1 has \"a.txt\", which looks like data"),
+        ("a.csv", "Main.swift,x\nApp.swift,y\n", "line 1 has \"Main.swift\", which looks like data"),
+        ("a.csv", "alice,30\nbob,40\n", "line 1 has \"30\", which looks like data"),
+        ("a.csv", "Full name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
         ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 2 has 3 cells and line 1 only 2"),
         ("a.csv", "name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
         ("a.jsonl", "{\"a\":1}\n{\"a\":}\n", "line 2"),
