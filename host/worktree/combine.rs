@@ -2,13 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsString;
-use std::fs;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::union::Union;
 use super::{Store, files, git};
 
 const LISTED_CONFLICTS: usize = 20;
@@ -57,8 +57,7 @@ type Step = Result<String, Vec<String>>;
 
 pub struct Combiner<'a> {
     store: &'a Store,
-    pub union: &'a [String],
-    settings: Vec<OsString>,
+    union: Option<Union<'a>>,
     proceed: &'a dyn Fn() -> Result<()>,
     /// By tree and commit. Bisecting and landing repeat most steps.
     known: RefCell<HashMap<(String, String), Step>>,
@@ -66,16 +65,9 @@ pub struct Combiner<'a> {
 
 impl<'a> Combiner<'a> {
     /// An error from `proceed`, which is asked between steps, ends the work.
-    pub fn new(store: &'a Store, union: &'a [String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
-        // In the other styles, a union keeps only once the lines that two entries have in common.
-        let settings = ["merge.conflictStyle=diff3", "merge.directoryRenames=false", "merge.renames=true"];
-        let mut settings = Vec::from(settings.map(OsString::from));
-        if !union.is_empty() {
-            let path = store.folder.join("attributes");
-            fs::write(&path, union_attributes(union, &store.base.prefix.to_string_lossy())?)?;
-            settings.push([OsString::from("core.attributesFile="), path.into()].into_iter().collect());
-        }
-        Ok(Self { store, union, settings, proceed, known: RefCell::default() })
+    pub fn new(store: &'a Store, union: &[String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
+        let union = (!union.is_empty()).then(|| Union::new(store, union)).transpose()?;
+        Ok(Self { store, union, proceed, known: RefCell::default() })
     }
 
     /// Merges each in turn into `tree`, leaving out whole any that conflicts.
@@ -102,18 +94,24 @@ impl<'a> Combiner<'a> {
         }
         // As a child of the base, like the item, whatever has become of the user's branch since.
         let git = &self.store.git;
-        let ours = git.commit(tree, candidate.since.as_ref().unwrap_or(&self.store.base.commit), "Merged so far")?;
+        let base = candidate.since.as_ref().unwrap_or(&self.store.base.commit);
+        let ours = git.commit(tree, base, "Merged so far")?;
         let commit = &match &candidate.since {
             Some(since) => git.commit(&format!("{}^{{tree}}", candidate.commit), since, "Since the last merge")?,
             None => candidate.commit.clone(),
         };
-        let settings: Vec<_> = self.settings.iter().map(OsString::as_os_str).collect();
+        // In the other styles, a union keeps only once the lines that two entries have in common.
+        let settings = ["merge.conflictStyle=diff3", "merge.directoryRenames=false", "merge.renames=true"];
+        let mut settings = Vec::from(settings.map(OsStr::new));
+        settings.extend(self.union.as_ref().map(|union| union.setting.as_os_str()));
         let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, commit];
         let (clean, output) = git.call_with(&settings, &merge).answer()?;
         let mut fields = git::fields(&output).map(String::from_utf8_lossy);
         let merged = fields.next().unwrap_or_default();
         ensure!(!merged.is_empty(), "commit {commit} is no longer in the repository. Apply the item's patch by hand.");
-        let step = if clean {
+        let step = if let (true, Some(union)) = (clean, &self.union) {
+            Ok(union.mend(merged.into(), [tree, base, commit])?)
+        } else if clean {
             Ok(merged.into())
         } else {
             // A file that is in the way of a folder is named after the side that it came from.
@@ -151,20 +149,4 @@ impl<'a> Combiner<'a> {
         }
         found
     }
-}
-
-/// A glob with a slash counts from the top of the repository, and from the run's folder too.
-fn union_attributes(globs: &[String], prefix: &str) -> Result<String> {
-    let mut attributes = String::new();
-    for glob in globs {
-        ensure!(
-            !glob.is_empty() && !glob.starts_with('!') && !glob.contains(['\n', '\0']),
-            "union has {glob:?}, which is not a glob of files. Write it like CHANGELOG.md or docs/*.md."
-        );
-        let glob = glob.trim_start_matches("./");
-        for pattern in [glob.to_owned(), format!("{prefix}/{glob}")] {
-            attributes += &format!("\"{}\" merge=union\n", pattern.replace('\\', "\\\\").replace('"', "\\\""));
-        }
-    }
-    Ok(attributes)
 }

@@ -1,13 +1,13 @@
 //! Writes a merge into the user's checkout: the only code that touches their files.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::combine::Combiner;
 use super::index::{self, Difference, Snapshot};
@@ -32,6 +32,7 @@ pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<O
         writes.retain(|write| !undone.adopted.contains(&write.path));
         // Deletions go first, to make room where a folder becomes a file or a file a folder.
         writes.sort_by_key(|write| !write.new.is_absent());
+        spare_filtered(store, &now, &writes)?;
         let staged = stage(store, &merged, &writes)?;
         ledger.intend(&undone.tree, &writes);
         ledger.write(store)?;
@@ -51,6 +52,30 @@ pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<O
         return Ok(outcomes);
     }
     bail!("{} keeps changing, so the merge is partly written. Stop what writes it, and merge again.", busy.display())
+}
+
+/// A filter such as nbstripout keeps a part of a file out of git's objects, so a merge made among those would drop it.
+fn spare_filtered(store: &Store, now: &Snapshot, writes: &[Difference]) -> Result<()> {
+    let replaced: Vec<_> = writes.iter().filter(|write| write.old.mode.starts_with("100")).collect();
+    let ask = now.git.call(&["check-attr", "-z", "--stdin", "filter"]);
+    let answers = ask.input_paths(replaced.iter().map(|write| &write.path)).bytes()?;
+    // Each answer is the path, the attribute and its value.
+    for (write, filter) in replaced.iter().zip(answers.split(|byte| *byte == 0).skip(2).step_by(3)) {
+        if matches!(filter, b"unspecified" | b"unset") {
+            continue;
+        }
+        let Ok(on_disk) = fs::read(store.base.root.join(&write.path)) else { continue };
+        let path: OsString = [OsStr::new("--path="), write.path.as_os_str()].into_iter().collect();
+        let stored = now.git.call(&["cat-file", "blob", &write.old.id]).bytes()?;
+        let checked_out = now.git.call(&["cat-file", "--filters"]).args([path, write.old.id.clone().into()]).bytes()?;
+        ensure!(
+            on_disk == stored || on_disk == checked_out,
+            "{} holds more than its git filter passes on, and merging would lose that. Save a copy, take that part out \
+             of the file, and merge again; or leave its item out with indexes.",
+            write.path.display()
+        );
+    }
+    Ok(())
 }
 
 /// Has git write the new files in our folder, with the line endings and filters that a checkout would give them.

@@ -58,7 +58,7 @@ impl Store {
             return record(&outcomes);
         }
         // The user may have gone on working during the check, so landing merges afresh.
-        let mut ledger = Ledger::new(self, candidates, combiner.union)?;
+        let mut ledger = Ledger::new(self, candidates, merge.union)?;
         outcomes.extend(landing::land(self, &combiner, &mut ledger)?);
         record(&outcomes)?;
         Ledger::remove(self)

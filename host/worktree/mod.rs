@@ -15,6 +15,7 @@ mod slot;
 mod store;
 #[cfg(test)]
 mod tests;
+mod union;
 
 pub use base::Base;
 pub use change::{Change, ChangedFile};

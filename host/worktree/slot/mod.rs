@@ -1,5 +1,7 @@
 //! One slot's worktree, which serves item after item.
 
+mod save;
+
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
@@ -81,26 +83,6 @@ impl<'a> Slot<'a> {
         files::remove(&self.note("own"))?;
         // Written only now, or a crash could credit this item with the last one's files, or with half a checkout.
         files::write_json(&self.note("item"), &index, false)
-    }
-
-    /// Notes which new files are the item's own. Those that appear from now on are its check's, such as `.coverage`,
-    /// which would otherwise put every item in conflict with the first.
-    pub fn before_check(&self) -> Result<()> {
-        files::write(&self.note("own"), &git::joined(index::untracked(&self.git)?), false)
-    }
-
-    /// Saves the item's work, committed or not. The worktree stays the item's until `record` has succeeded. Returns one
-    /// of the files that were left out as its check's, if there are any.
-    pub fn save(&self, index: usize, record: impl FnOnce(Option<Change>) -> Result<()>) -> Result<Option<PathBuf>> {
-        let (tree, left_out) = files::despite_permissions(&self.root, || self.write_tree())?;
-        let change = if tree == self.base_tree {
-            self.store.keep_nothing(index)?;
-            None
-        } else {
-            Some(self.store.keep(index, &tree)?)
-        };
-        record(change)?;
-        files::remove(&self.note("item")).map(|()| left_out)
     }
 
     /// Leaves a worktree whose work could not be saved.
@@ -224,46 +206,6 @@ impl<'a> Slot<'a> {
         Ok(fs::write(self.note("prepared"), git::joined(&self.prepared))?)
     }
 
-    fn write_tree(&self) -> Result<(String, Option<PathBuf>)> {
-        // An item that was stopped inside a git command leaves its lock.
-        remove_locks(&self.git_dir)?;
-        index::add_tracked(&self.git)?;
-        loop {
-            let left_out = self.add_untracked()?;
-            let tree = index::write_tree(&self.git)?;
-            if tree == self.base_tree {
-                return Ok((tree, left_out));
-            }
-            // The item's own `git add` takes in what it should not.
-            let mut strays = index::differences(&self.git, &self.base_tree, &tree)?;
-            strays.retain(|file| {
-                file.new.mode == index::SUBMODULE_MODE || (file.old.is_absent() && self.is_prepared(&file.path))
-            });
-            if strays.is_empty() {
-                return Ok((tree, left_out));
-            }
-            index::set(&self.git, strays.iter().map(|file| (file.path.as_path(), &file.old)))?;
-        }
-    }
-
-    /// A repository that the item made is kept as plain files, since a commit could hold only its name.
-    fn add_untracked(&self) -> Result<Option<PathBuf>> {
-        let own = self.noted_paths("own");
-        loop {
-            let untracked = index::untracked(&self.git)?.into_iter().filter(|path| !self.is_prepared(path));
-            let (new, left_out): (Vec<_>, Vec<_>) =
-                untracked.partition(|path| own.as_ref().is_none_or(|own| is_among(path, own)));
-            match new.iter().find(|path| index::is_repository(path)) {
-                Some(repository) => files::remove(&self.root.join(repository).join(".git"))?,
-                None => return index::add(&self.git, &new).map(|()| left_out.into_iter().next()),
-            }
-        }
-    }
-
-    fn is_prepared(&self, path: &Path) -> bool {
-        is_among(path, &self.prepared)
-    }
-
     /// By hand, because `git worktree remove` refuses a half-made worktree and `prune` would reach the user's.
     fn delete(&self) -> Result<()> {
         ["item", "own", "prepared", "index"].iter().try_for_each(|kind| files::remove(&self.note(kind)))?;
@@ -276,10 +218,6 @@ impl<'a> Slot<'a> {
         }
         files::remove(&self.root)
     }
-}
-
-fn is_among(path: &Path, files_and_folders: &BTreeSet<PathBuf>) -> bool {
-    path.ancestors().any(|ancestor| files_and_folders.contains(ancestor))
 }
 
 /// The argument of `git clean` that spares this one path.

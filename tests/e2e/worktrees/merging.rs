@@ -110,6 +110,40 @@ fn a_pilot_is_merged_and_then_the_rest() {
 }
 
 #[test]
+fn a_union_repeats_no_last_line_that_lacked_its_newline() {
+    let sandbox = Sandbox::new().repository("printf 'top\\nold' >log; printf 'top\\r\\nold' >dos");
+    let mut server = sandbox.server();
+    let run = server.isolated("printf '\\n%s' $item >>log; printf '\\r\\n%s\\r\\n' $item >>dos", numbers(3), json!({}));
+    assert_eq!(server.merge(&run, json!({"union": ["log", "dos"]})), ["merged"; 3]);
+    assert_eq!(sandbox.read("log"), "top\nold\n1\n2\n3");
+    assert_eq!(sandbox.read("dos"), "top\r\nold\r\n1\r\n2\r\n3\r\n");
+}
+
+#[test]
+fn a_union_file_may_be_named_from_the_runs_folder_or_in_full() {
+    let sandbox = Sandbox::new().repository("mkdir src; echo old | tee one two >src/three");
+    let mut server = sandbox.server();
+    let run = server.isolated("echo $item | tee -a ../one ../two three", numbers(2), json!({"cwd": "src"}));
+    assert_has(&server.error("merge_run", json!({"run_id": run.id(), "union": ["../../one"]})), "not a glob");
+    assert_eq!(server.merge(&run, json!({"union": ["../one", sandbox.path("two"), "./three"]})), ["merged"; 2]);
+    assert_eq!(sandbox.sh("cat one two src/three"), "old\n1\n2\n".repeat(3));
+}
+
+#[test]
+fn what_a_filter_hides_from_git_is_not_overwritten() {
+    let sandbox = Sandbox::new().repository(
+        "git config filter.strip.clean 'grep -v ^OUT'; echo '*.nb filter=strip' >.gitattributes; echo code >x.nb",
+    );
+    sandbox.sh("echo OUT precious >>x.nb");
+    let mut server = sandbox.server();
+    let run = server.isolated(APPEND, ["new", "x.nb"], json!({}));
+    assert_has(&server.error("merge_run", json!({"run_id": run.id()})), "x.nb holds more than its git filter");
+    assert_eq!(sandbox.sh("cat x.nb; ls"), "code\nOUT precious\nx.nb\n");
+    sandbox.sh("echo code >x.nb");
+    assert_eq!(server.merge(&run, json!({})), ["merged"; 2]);
+}
+
+#[test]
 fn what_the_user_did_since_the_base_is_kept() {
     let sandbox = small();
     let mut server = sandbox.server();
