@@ -1,10 +1,13 @@
 //! The tools' parameters as flags, and the flags back as arguments.
 
+use std::ops::RangeInclusive;
+
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches};
 use serde_json::{Map, Value};
 
+use crate::lists::MAX_ITEMS;
 use crate::run::params::{Arguments, Kind, Param};
 
 pub fn flag(param: &Param) -> Arg {
@@ -23,19 +26,28 @@ pub fn flag(param: &Param) -> Arg {
     match kind {
         Kind::Switch => arg.action(ArgAction::SetTrue),
         Kind::Text | Kind::Json => arg.value_name(word),
-        Kind::Texts => arg.value_name(word).action(ArgAction::Append),
-        Kind::Indexes => arg.value_name("N,…").action(ArgAction::Append).value_delimiter(','),
+        Kind::Texts => arg.value_name(word).action(ArgAction::Append).value_delimiter(','),
+        Kind::Indexes => arg.value_name("N,N-M,…").action(ArgAction::Append).value_delimiter(',').value_parser(range),
         Kind::Choice(names) => arg.value_name(word).value_parser(PossibleValuesParser::new(names)),
         Kind::Whole(..) => arg.value_name("N").value_parser(checked).allow_negative_numbers(true),
         Kind::Amount => arg.value_name(word).value_parser(checked).allow_negative_numbers(true),
     }
 }
 
+/// `7` or `1-12`, as replies print them.
+fn range(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let index = |text: &str| text.trim().parse().ok().filter(|index| (1..=MAX_ITEMS).contains(index));
+    let range = index(first).zip(index(last)).map(|(first, last)| first..=last);
+    range.filter(|range| !range.is_empty()).ok_or("it must be items' numbers from 1, such as 3,7-12")
+}
+
 pub fn arguments(params: &[Param], matches: &ArgMatches) -> Result<Arguments> {
     let value = |param: &Param| -> Option<Value> {
         Some(match param.kind {
             Kind::Switch => matches.get_flag(param.name).into(),
-            Kind::Texts | Kind::Indexes => matches.get_many::<String>(param.name)?.cloned().collect(),
+            Kind::Texts => matches.get_many::<String>(param.name)?.cloned().collect(),
+            Kind::Indexes => matches.get_many::<RangeInclusive<usize>>(param.name)?.cloned().flatten().collect(),
             _ => matches.get_one::<String>(param.name)?.clone().into(),
         })
     };

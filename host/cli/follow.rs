@@ -75,7 +75,7 @@ pub fn follow(
         run.peek(|state| {
             bar.set_position(state.counts.ended() as u64);
             let stopping = if signals.seen() { "stopping (Ctrl-C again kills); " } else { "" };
-            bar.set_message(format!("{stopping}{}", view::progress(state, now_ms())));
+            bar.set_message(format!("{stopping}{}", view::brief(state, now_ms())));
         });
         let is_ready = |index: &usize| ended || run.peek(|state| has_ended(state.item(*index)));
         let mut ready = std::iter::from_fn(|| indexes.next_if(is_ready)).peekable();
@@ -116,7 +116,7 @@ pub fn exit_status(state: &State) -> u8 {
 
 /// It draws nothing unless stderr is a terminal.
 fn progress_bar(run: &Run) -> ProgressBar {
-    let look = ProgressStyle::with_template("{prefix} [{bar:20}] {pos}/{len} ETA {eta} {wide_msg}");
+    let look = ProgressStyle::with_template("{prefix} [{bar:12}] {pos}/{len} ETA {eta} {wide_msg}");
     let look = look.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("=> ");
     let bar = ProgressBar::new(run.spec.total as u64).with_style(look).with_prefix(run.spec.short_id().to_owned());
     bar.with_position(run.peek(|state| state.counts.ended()) as u64)

@@ -10,6 +10,7 @@ use indicatif::ProgressBar;
 
 use super::follow::{SCREEN, Signals};
 use super::{INTERRUPTED, SOME_NOT_OK, complain, flags, say, say_json};
+use crate::run::options::MergeOptions;
 use crate::run::params::MERGE;
 use crate::run::{Engine, MergeEnd};
 use crate::view::{Filter, View, Voice};
@@ -25,7 +26,9 @@ pub fn command() -> Command {
 pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let run = engine.find(flags::text(matches, "run"))?;
     let signals = Signals::interrupt(engine)?;
-    engine.merge(&engine.settings(), &run, flags::arguments(MERGE, matches)?.parse()?)?;
+    let options: MergeOptions = flags::arguments(MERGE, matches)?.parse()?;
+    let indexes = options.indexes.clone();
+    engine.merge(&engine.settings(), &run, options)?;
     let spinner = ProgressBar::new_spinner();
     while !run.wait(Duration::from_millis(100)) {
         spinner.set_message(run.peek(|state| state.merging.clone()).unwrap_or_default());
@@ -42,5 +45,5 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
         None if matches.get_flag("json") => say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?,
         None => say(&view.merge_reply())?,
     }
-    Ok(if view.merged_everything() { ExitCode::SUCCESS } else { SOME_NOT_OK.into() })
+    Ok(if view.merged_everything(indexes.as_ref()) { ExitCode::SUCCESS } else { SOME_NOT_OK.into() })
 }

@@ -120,6 +120,7 @@ fn completions(_: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     if let Some(shell) = matches.get_one::<clap_complete::Shell>("shell") {
         clap_complete::generate(*shell, &mut command(), "par5-mcp", &mut script);
     }
-    std::io::stdout().write_all(&script)?;
+    // For bash, clap_complete 4.6 spells the hyphen in our name in two ways, so that no subcommand's case would match.
+    say(&String::from_utf8(script)?.replace("par5__subcmd__mcp", "par5__mcp"))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -8,18 +8,19 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use clap::{Arg, ArgMatches, Command, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use super::follow::{Signals, follow};
 use super::{complain, flags, say, say_json};
 use crate::lists::{self, List, MAX_LIST_BYTES, printed_items};
 use crate::run::options::{ResumeOptions, RunOptions};
-use crate::run::params::{AGENT, RESUME, RUN};
+use crate::run::params::{AGENT, RESUME, RUN, STATUS};
 use crate::run::{Engine, Started};
 use crate::view;
 
 pub fn run_command() -> Command {
     let from = Arg::new("from").long("from").value_name("FILE").value_parser(value_parser!(PathBuf));
+    let from_run = Arg::new("from_run").long("from-run").value_name("RUN");
     let items = Arg::new("items").value_name("ITEM").num_args(0..).value_parser(value_parser!(OsString));
     Command::new("run")
         .about("Run a command, or an agent, on each item")
@@ -33,6 +34,8 @@ pub fn run_command() -> Command {
         .arg(items.help("The items. Default: the lines of stdin"))
         .arg(from.conflicts_with("items").help("Take the items from lines, CSV, TSV, JSON or JSON Lines; - is stdin"))
         .arg(Arg::new("column").long("column").value_name("NAME").requires("from").help("The column that is the item"))
+        .arg(from_run.conflicts_with_all(["items", "from"]).help("Take the items, with their columns, from a run"))
+        .arg(flags::flag(&STATUS).action(ArgAction::Append).value_delimiter(',').requires("from_run"))
         .args(RUN.iter().map(flags::flag))
         .arg(flags::json())
         .next_help_heading("Agents")
@@ -51,7 +54,7 @@ pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     };
     let settings = engine.settings();
     settings.check()?;
-    let (list, json) = (Arc::new(items(matches)?), matches.get_flag("json"));
+    let (list, json) = (Arc::new(items(engine, matches)?), matches.get_flag("json"));
     let signals = Signals::interrupt(engine)?;
     match engine.start(&settings, list, &engine.env.cwd, options)? {
         Started::DryRun(preview) if json => say_json(&view::preview_json(&preview))?,
@@ -82,7 +85,11 @@ pub fn resume(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     follow(engine, &run, again.into_iter(), matches.get_flag("json"), &signals)
 }
 
-fn items(matches: &ArgMatches) -> Result<List> {
+fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
+    if let Some(id) = matches.get_one::<String>("from_run") {
+        let (run, statuses) = (engine.find(id)?, matches.get_many::<String>("status").map(Vec::from_iter));
+        return run.items_where(|item| statuses.as_ref().is_none_or(|statuses| statuses.iter().any(|it| item.is(it))));
+    }
     if let Some(items) = matches.get_many::<OsString>("items") {
         return List::from_items(items.map(|item| item.as_bytes()));
     }
@@ -94,7 +101,7 @@ fn items(matches: &ArgMatches) -> Result<List> {
         }
         Some(path) => lists::read_file(path, column)?,
     };
-    if !parsed.list.columns().is_empty() {
+    if !parsed.list.columns().is_empty() || parsed.understood.contains("no header") {
         complain(&format!(
             "Read {} items as {}.{}",
             parsed.list.len(),

@@ -14,7 +14,7 @@ use crate::process::{Ending, capture, lock};
 use crate::run::params::{FROM_0, FROM_1, Kind, Param, STATUS, optional, required};
 use crate::run::{Stream, seconds};
 use crate::view::text::{clip, printable};
-use crate::view::{self, Filter};
+use crate::view::{self, Filter, View};
 
 const ITEMS: Param = required("items", Kind::Texts, "");
 
@@ -152,14 +152,19 @@ fn from_file(call: &Call) -> Result<Reply> {
 
 fn from_run(call: &Call) -> Result<Reply> {
     let (run, filter) = (call.run()?, call.arguments.parse::<Filter>()?);
-    let (view, from_output) = (call.view(&run), call.arguments.is_on("from_output"));
-    let mut list =
-        if from_output { List::default() } else { List::table(run.list.columns().to_vec(), run.list.item_column()) };
+    let view = call.view(&run);
+    let list = if call.arguments.is_on("from_output") {
+        printed_lines(&view, &filter)?
+    } else {
+        run.items_where(|item| filter.passes(item))?
+    };
+    let remark = if view.state.is_active() { " The run is still going, so more may follow." } else { "" };
+    Ok(keep_and_show(call, list, run.spec.cwd.clone(), remark))
+}
+
+fn printed_lines(view: &View, filter: &Filter) -> Result<List> {
+    let mut list = List::default();
     for (index, item) in view.state.items().filter(|(_, item)| filter.passes(item)) {
-        if !from_output {
-            list.push(&run.list.row(index).cells)?;
-            continue;
-        }
         let mut printed = item.answer().unwrap_or_default().as_bytes().to_vec();
         if item.answer().is_none() && view.may_have(index, Stream::Stdout) {
             view.open(index, Stream::Stdout)?.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut printed)?;
@@ -167,8 +172,7 @@ fn from_run(call: &Call) -> Result<Reply> {
         }
         printed_items(&printed).try_for_each(|line| list.push(&[line]))?;
     }
-    let remark = if view.state.is_active() { " The run is still going, so more may follow." } else { "" };
-    Ok(keep_and_show(call, list, run.spec.cwd.clone(), remark))
+    Ok(list)
 }
 
 fn get(call: &Call) -> Result<Reply> {

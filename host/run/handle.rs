@@ -12,7 +12,7 @@ use super::journal::{self, Journal};
 use super::outputs::Outputs;
 use super::record::{GUARD_LOCK, Lock, OWNER_LOCK, Record};
 use super::spec::Spec;
-use super::state::State;
+use super::state::{Item, State};
 use crate::lists::List;
 use crate::process::lock;
 
@@ -74,6 +74,15 @@ impl Run {
             return !inner.state.is_active() && inner.journal.is_none();
         }
         true
+    }
+
+    /// A list of the chosen items, with their columns.
+    pub fn items_where(&self, is_chosen: impl Fn(&Item) -> bool) -> Result<List> {
+        let mut list = List::table(self.list.columns().to_vec(), self.list.item_column());
+        for (index, _) in self.state().items().filter(|(_, item)| is_chosen(item)) {
+            list.push(&self.list.row(index).cells)?;
+        }
+        Ok(list)
     }
 
     /// Whether a crash left edits that only a resume or a merge will bring to light.

@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::job::{Job, Task};
 use super::spec::Spec;
+use super::workspace::{point, pointed_row};
 use crate::lists::{List, Row};
 use crate::template::quote;
 
@@ -33,11 +34,11 @@ impl Preview {
     pub(super) fn new(spec: Spec, job: Job, list: &List) -> Self {
         let count = job.rules.max_items.unwrap_or(usize::MAX).min(list.len());
         let items = (1..=count.min(SHOWN)).map(|index| {
-            let row = list.row(index);
-            let planned = plan(&spec, &job, &row);
+            let pointed = spec.base.as_ref().map(|base| point(base, list, index, "/WORKTREE".as_ref()));
+            let planned = plan(&spec, &job, &pointed_row(list, index, pointed.as_deref().unwrap_or_default()));
             let planned =
                 planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
-            Planned { index, item: String::from_utf8_lossy(row.item).into_owned(), ..planned }
+            Planned { index, item: String::from_utf8_lossy(list.item(index)).into_owned(), ..planned }
         });
         Self { items: items.collect(), count, slots: job.rules.slots.min(count), notes: job.notes, spec }
     }

@@ -15,7 +15,7 @@ use super::explain::one_line;
 use super::handle::{Owner, Run};
 use super::job::Job;
 use super::scheduler::{Next, Outcome, Scheduler};
-use super::workspace::Workspace;
+use super::workspace::{Workspace, pointed_row};
 use super::worktrees::drop_spent_refs;
 use crate::adapters::{Cause, Failure};
 use crate::process::{GRACE, Guard, end_marked, lock};
@@ -225,11 +225,7 @@ impl Session {
         let Ok(Some((folder, pointed))) = workspace.enter(index).map_err(trouble) else {
             return (Outcome::Withdrawn, End { unstarted: true, ..End::default() });
         };
-        let mut row = run.list.row(index);
-        for (column, cell) in &pointed {
-            row.cells[*column] = cell;
-        }
-        row.item = row.cells[run.list.item_column()];
+        let row = pointed_row(&run.list, index, &pointed);
         let follow_up = report.and_then(|report| report.follow_up.clone());
         let (outcome, end) = Attempt::new(self, slot, row, &folder, follow_up).run(workspace);
         (workspace.leave(index).map_err(trouble).map_or(Outcome::Interrupted, |()| outcome), end)

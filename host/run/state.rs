@@ -279,6 +279,11 @@ impl State {
 }
 
 impl Item {
+    /// Whether that names its status, or what a merge made of it.
+    pub fn is(&self, status: &str) -> bool {
+        status == self.status.name() || self.merge().is_some_and(|merge| status == merge.name())
+    }
+
     /// An agent's final answer.
     pub fn answer(&self) -> Option<&str> {
         self.report.as_ref()?.answer.as_deref()

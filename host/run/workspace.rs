@@ -9,8 +9,9 @@ use super::entry::Entry;
 use super::explain::one_line;
 use super::session::Session;
 use super::worktrees;
+use crate::lists::{List, Row};
 use crate::process::Ending;
-use crate::worktree::{Preparation, Slot, Store};
+use crate::worktree::{Base, Preparation, Slot, Store};
 
 /// One for each slot, living as long as the slot's thread. An error from it stops the run.
 pub struct Workspace<'a> {
@@ -22,6 +23,20 @@ pub struct Workspace<'a> {
 
 /// The cells of an item's row that must differ in its folder, by column.
 pub type Pointed = Vec<(usize, Vec<u8>)>;
+
+pub fn point(base: &Base, list: &List, index: usize, worktree: &Path) -> Pointed {
+    let cells = list.row(index).cells.into_iter().enumerate();
+    cells.filter_map(|(column, cell)| Some((column, base.point(cell, worktree)?))).collect()
+}
+
+pub fn pointed_row<'a>(list: &'a List, index: usize, pointed: &'a [(usize, Vec<u8>)]) -> Row<'a> {
+    let mut row = list.row(index);
+    for (column, cell) in pointed {
+        row.cells[*column] = cell;
+    }
+    row.item = row.cells[list.item_column()];
+    row
+}
 
 impl<'a> Workspace<'a> {
     pub fn new(session: &'a Session, slot: usize) -> Self {
@@ -40,9 +55,7 @@ impl<'a> Workspace<'a> {
         let Some(worktree) = worktree else { return Ok(None) };
         let worktree = self.worktree.insert(worktree);
         worktree.begin(index, run.peek(|state| state.item(index).change().cloned()).as_ref())?;
-        let cells = run.list.row(index).cells.into_iter().enumerate();
-        let pointed = cells.filter_map(|(column, cell)| Some((column, store.base().point(cell, worktree.root())?)));
-        Ok(Some((worktree.cwd(), pointed.collect())))
+        Ok(Some((worktree.cwd(), point(store.base(), &run.list, index, worktree.root()))))
     }
 
     pub fn before_check(&self) {

@@ -1,5 +1,7 @@
 //! The reply to a merge: what landed, what did not and why, and how to redo that.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::changes::totals;
@@ -49,12 +51,11 @@ impl View<'_> {
         text + &redo
     }
 
-    /// Whether the latest merge took all that it could have.
-    pub fn merged_everything(&self) -> bool {
-        self.state
-            .last_merge
-            .as_ref()
-            .is_some_and(|end| end.error.is_none() && end.outcomes.iter().all(|(_, it)| !it.is_left_out()))
+    /// Whether the latest merge left out none of the items that it was asked for.
+    pub fn merged_everything(&self, indexes: Option<&BTreeSet<usize>>) -> bool {
+        let was_asked_for = |(index, _): &(usize, &Outcome)| indexes.is_none_or(|indexes| indexes.contains(index));
+        let is_whole = |end: &MergeEnd| end.error.is_none() && !self.left_out(end).iter().any(was_asked_for);
+        self.state.last_merge.as_deref().is_some_and(is_whole)
     }
 
     fn after_merge(&self) -> Option<String> {
@@ -112,9 +113,12 @@ impl View<'_> {
 
     fn redo(&self, left_out: &[(usize, &Outcome)]) -> String {
         let indexes: Vec<_> = left_out.iter().map(|(index, _)| *index).collect();
+        let mut statuses: Vec<_> = left_out.iter().map(|(_, outcome)| outcome.name()).collect();
+        statuses.sort_unstable();
+        statuses.dedup();
         let calls = match self.voice {
-            Voice::Tools(_) => self.redo_calls(left_out),
-            Voice::Terminal => self.redo_command(&indexes),
+            Voice::Tools(_) => self.redo_calls(&statuses),
+            Voice::Terminal => self.redo_command(&statuses),
         };
         let mut discard = vec![("discard", true.into())];
         discard.extend((indexes.len() <= MOST_ITEMS_REPEATED).then(|| ("indexes", json!(indexes))));
@@ -152,10 +156,7 @@ impl View<'_> {
         options
     }
 
-    fn redo_calls(&self, left_out: &[(usize, &Outcome)]) -> String {
-        let mut statuses: Vec<_> = left_out.iter().map(|(_, outcome)| outcome.name()).collect();
-        statuses.sort_unstable();
-        statuses.dedup();
+    fn redo_calls(&self, statuses: &[&str]) -> String {
         let list = |status| format!("create_list_from_run(run_id=\"{}\", status=\"{status}\")\n  ", self.id());
         let spec = &self.run.spec;
         let (tool, name) = if spec.agent().is_some() {
@@ -166,20 +167,16 @@ impl View<'_> {
         let template = Some(spec.template()).filter(|text| text.len() <= LONGEST_REPEATED);
         let template = template.map_or("<the same>".into(), |text| json!(text).to_string());
         let options = self.redo_options().into_iter().map(|(name, value)| format!(", {name}={value}"));
-        let (lists, options) = (statuses.into_iter().map(list).collect::<String>(), options.collect::<String>());
+        let (lists, options) = (statuses.iter().map(list).collect::<String>(), options.collect::<String>());
         format!("{lists}{tool}(list_id=<the new list>, {name}={template}{options})")
     }
 
-    fn redo_command(&self, indexes: &[usize]) -> String {
-        let (spec, list) = (&self.run.spec, &self.run.list);
-        let options = [("cwd", json!(spec.cwd))].into_iter().chain(self.redo_options());
+    fn redo_command(&self, statuses: &[&str]) -> String {
+        let spec = &self.run.spec;
+        let source = [("from_run", json!(self.id())), ("status", json!(statuses.join(","))), ("cwd", json!(spec.cwd))];
+        let options = source.into_iter().chain(self.redo_options());
         let flags: String = options.map(|(name, value)| super::voice::flag(name, &value)).collect();
-        let template = quote(spec.template().as_bytes());
-        if !list.columns().is_empty() || indexes.len() > MOST_ITEMS_REPEATED {
-            return format!("par5-mcp run{flags} --from <a file of those items> -- {template}");
-        }
-        let items: Vec<_> = indexes.iter().map(|index| quote(list.item(*index))).collect();
-        format!("par5-mcp run{flags} -- {template} {}", items.join(" "))
+        format!("par5-mcp run{flags} -- {}", quote(spec.template().as_bytes()))
     }
 }
 

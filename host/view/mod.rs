@@ -23,7 +23,7 @@ pub use export::Format;
 pub use json::{JSON_PAGE, run_json, runs_json};
 pub use page::Filter;
 pub use runs::{preview_json, preview_text, runs_text};
-pub use verdict::progress;
+pub use verdict::{brief, progress};
 pub use voice::Voice;
 
 use crate::run::{Run, State, now_ms};

@@ -31,9 +31,7 @@ impl Filter {
     }
 
     pub fn passes(&self, item: &Item) -> bool {
-        self.status.as_ref().is_none_or(|status| {
-            status == item.status.name() || item.merge().is_some_and(|merge| status == merge.name())
-        })
+        self.status.as_ref().is_none_or(|status| item.is(status))
     }
 }
 

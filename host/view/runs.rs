@@ -45,7 +45,8 @@ pub fn runs_text(
 pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
     let Preview { spec, count, slots, notes, items } = preview;
     let what = plural(*count, if spec.agent().is_some() { "agent" } else { "command" });
-    let mut text = format!("Dry run, nothing started: {what} would run in {}, {slots} at once.\n", spec.cwd.display());
+    let place = format!("{}{}", if spec.base.is_some() { "worktrees of " } else { "" }, spec.cwd.display());
+    let mut text = format!("Dry run, nothing started: {what} would run in {place}, {slots} at once.\n");
     text.extend(notes.iter().map(|note| format!("{note}\n")));
     let most = budget.map_or(usize::MAX, |budget| (budget / 16).max(100));
     for planned in items {

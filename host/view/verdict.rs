@@ -103,16 +103,23 @@ pub fn counts(counts: &Counts) -> String {
     shown.map(|status| format!("{} {}", counts.of(status), status.words())).collect::<Vec<_>>().join(", ")
 }
 
-/// One line for a progress bar or notification.
+/// How a run stands, in one line.
 pub fn progress(state: &State, now: u64) -> String {
+    [counts(&state.counts)].into_iter().chain(remarks(state, now)).collect::<Vec<_>>().join("; ")
+}
+
+/// The same beside a progress bar, where the edge of the screen may cut it: what matters most comes first.
+pub fn brief(state: &State, now: u64) -> String {
+    let count = |count: usize, what: &str| (count > 0).then(|| format!("{count} {what}"));
+    let (failed, running) = (count(state.counts.failures(), "failed"), count(state.running.len(), "running"));
+    failed.into_iter().chain(remarks(state, now)).chain(running).collect::<Vec<_>>().join("; ")
+}
+
+fn remarks(state: &State, now: u64) -> impl Iterator<Item = String> {
     let spent = state.usage().map(|usage| usage.cost_usd.map_or(format!("{} tokens", usage.tokens()), dollars));
     let paused = state.retry_at(now).map(|until| format!("rate limit, paused for {}", from_now(until, now)));
     let waiting = state.waiting_on.as_ref().map(|what| format!("waiting for {what}"));
-    [Some(counts(&state.counts)), spent, paused, waiting, state.merging.clone()]
-        .into_iter()
-        .flatten()
-        .collect::<Vec<_>>()
-        .join("; ")
+    [spent, paused, waiting, state.merging.clone()].into_iter().flatten()
 }
 
 pub fn waiting(state: &State) -> Option<String> {

@@ -110,7 +110,7 @@ fn a_terminal_gets_a_progress_bar_and_ctrl_c_says_how_to_resume() {
     let mut terminal = Terminal::new();
     let mut child =
         terminal.spawn(sandbox.command(BINARY).args(["run", "--agent", "claude", "{{item}}", "1", "2", "3"]));
-    terminal.until_shown("1 ok, 1 failed, 1 running; $0.25");
+    terminal.until_shown("1 failed; $0.25; 1 running");
     assert_has(&terminal.shown(), "2/3 ETA");
     terminal.press_ctrl_c();
     assert_eq!(child.wait().unwrap().code(), Some(130));
@@ -201,4 +201,12 @@ fn completions_know_the_flags() {
     for shell in ["bash", "zsh", "fish"] {
         assert_has(&parts(Sandbox::new().cli(&["completions", shell])).1, "max-cost-usd");
     }
+}
+
+#[test]
+fn bash_completes_a_subcommands_flag() {
+    let script = r#"source <("$0" completions bash); COMP_WORDS=(par5-mcp merge --uni); COMP_CWORD=2
+        _par5__mcp par5-mcp --uni merge; echo "${COMPREPLY[@]}""#;
+    let output = Sandbox::new().command("bash").args(["-c", script, BINARY]).output().unwrap();
+    assert_eq!(parts(output).1, "--union\n");
 }

@@ -1,7 +1,7 @@
 //! What replies tell the caller to do next, and that doing it works.
 
 use super::{APPEND, small};
-use crate::support::{assert_has, json};
+use crate::support::{BINARY, Value, assert_has, json};
 
 #[test]
 fn a_conflict_is_answered_with_union_or_a_redo_that_keeps_the_runs_limits() {
@@ -56,4 +56,25 @@ fn cancelling_a_merge_says_that_it_was_the_merge() {
     let run = server.isolated(APPEND, ["a"], json!({}));
     server.text("merge_run", json!({"run_id": run.id(), "check": "sleep 600", "wait_seconds": 0}));
     assert!(server.text("cancel_run", json!({"run_id": run.id()})).starts_with("The merge was cancelled."));
+}
+
+#[test]
+fn a_terminals_redo_command_keeps_the_columns_and_its_exit_status_says_what_is_left_out() {
+    let sandbox = small();
+    std::os::unix::fs::symlink(BINARY, sandbox.root.join("bin/par5-mcp")).unwrap();
+    sandbox.write("../tmp/rows.csv", "file,text\na,one\na,two\nb,three\nc,four\n");
+    let run = sandbox.sh("par5-mcp run --worktree --json --from ../tmp/rows.csv 'echo ${item.text} >>$item'");
+    let id = serde_json::from_str::<Value>(&run).unwrap()["run_id"].as_str().unwrap().to_owned();
+    let merge = |flags: &[&str]| sandbox.cli(&[&["merge", &id], flags].concat());
+    let reply = String::from_utf8(merge(&["--indexes", "1-3", "--check", "! grep three b"]).stdout).unwrap();
+    assert_eq!(merge(&["--indexes", "4"]).status.code(), Some(0));
+    assert_eq!(merge(&["--discard", "--indexes", "2", "--dry-run"]).status.code(), Some(0));
+
+    let redo = reply[reply.find("par5-mcp run").expect(&reply)..].lines().next().unwrap();
+    let planned = sandbox.sh(&redo.replacen("run", "run --dry-run", 1));
+    for part in ["2 commands would run in worktrees of ", "echo two >>a", "echo three >>b"] {
+        assert_has(&planned, part);
+    }
+    merge(&["--discard", "--indexes", "2"]);
+    assert_eq!(merge(&[]).status.code(), Some(1));
 }

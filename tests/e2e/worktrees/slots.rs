@@ -65,6 +65,10 @@ fn a_checks_new_files_are_in_no_change_and_its_edits_are() {
     assert_eq!(sandbox.status(), "?? new/1\n?? new/2\n?? new/3\n");
     assert_eq!(sandbox.read("new/2"), "made\nformatted\n");
 
+    let renamed = server.isolated(APPEND, ["a", "fresh"], json!({"check": "mv $item $item.md"}));
+    assert_eq!(server.merge(&renamed, json!({})), ["merged"; 2]);
+    assert_eq!(sandbox.sh("tail -n1 a.md; cat fresh.md"), "edited\nedited\n");
+
     let check = "touch .coverage ~/checking; sleep 600";
     let crashed = server.isolated("touch $item", ["rescued"], json!({"check": check, "wait_seconds": 0}));
     until("the check has begun", || sandbox.root.join("home/checking").exists());
@@ -95,6 +99,8 @@ fn an_absolute_item_is_pointed_at_the_worktree() {
     assert_eq!((sandbox.status(), sandbox.read("../tmp/outside")), (String::new(), "edited\n".into()));
     assert_eq!(run.column("item"), items);
     assert_eq!(server.merge(&run, json!({})), ["merged", "unchanged"]);
+    let planned = server.isolated(APPEND, &items, json!({"dry_run": true}));
+    assert_eq!(planned.item(1)["command"], "echo edited >>/WORKTREE/a");
 }
 
 #[test]
