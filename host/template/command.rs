@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::field::Field;
 use super::guard::Guard;
 use super::holes::{Text, is_reserved};
+use super::javascript::spare_own_variable;
 use super::quote::spell_out_invalid_bytes;
 use super::rewrite::{Rewriter, Style};
 use super::shell::name_length;
@@ -39,7 +40,7 @@ impl Command {
         if let Some(c) = text.chars().find(|&c| c == '\0' || is_reserved(c)) {
             bail!("the command has the character U+{:04X}, which it may not. Write it with printf.", u32::from(c));
         }
-        let (text, fields) = name_fields(text, columns)?;
+        let (text, fields) = name_fields(&spare_own_variable(text), columns)?;
         let mut rewriter = Rewriter::new(fields, is_set);
         let script = rewriter.script(&text, Style::Variables)?;
         ensure!(

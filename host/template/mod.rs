@@ -8,6 +8,7 @@ mod command;
 mod field;
 mod guard;
 mod holes;
+mod javascript;
 mod program;
 mod prompt;
 mod quote;

@@ -27,6 +27,9 @@ pub enum Place {
 const RUNS_STRINGS: [&str; 10] =
     ["system(", "system \"", "system '", "popen", "shell=True", "getoutput", "execSync", "exec(", "eval(", "| getline"];
 
+/// These only look like such a sign.
+const HARMLESS: [&str; 3] = ["literal_eval(", "platform.system(", "/.exec("];
+
 impl Interpreter {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
@@ -64,6 +67,7 @@ impl Interpreter {
             Place::Code if self == Self::Sed => Rule::Digits(","),
             Place::Code => Rule::Only("_.-"),
         }];
+        let program = HARMLESS.iter().fold(program.to_owned(), |program, call| program.replace(call, ""));
         if self != Self::Sed && RUNS_STRINGS.iter().any(|sign| program.contains(sign)) {
             rules.push(PLAIN);
         }

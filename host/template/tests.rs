@@ -157,3 +157,28 @@ fn any_text_is_taken_or_refused_and_one_without_the_item_is_left_alone() {
         }
     }
 }
+
+#[test]
+fn a_javascript_variable_named_item_is_the_programs_own_between_backticks() {
+    for program in [
+        "for (const item of rows) log(`${item} ${items}`)",
+        "rows.map(item => `<li>${item.name} ${item.id}</li>`)",
+        "rows.map((item, at) => `${at}: ${item[0]} ${item.tags.join(\",\")}`)",
+        "function show(item) { return `${item}` }",
+    ] {
+        assert_eq!(show(&format!("node -e '{program}'"), "a").unwrap(), format!("node -e '{program}'"));
+    }
+    let shown = |command| show(command, "a.txt").unwrap().replace(['\'', '\\'], "");
+    assert_eq!(
+        shown("node -e 'const item = \"$item\"; log(`${item}`)'"),
+        "node -e const item = \"a.txt\"; log(`${item}`)"
+    );
+    assert_eq!(shown("node -e 'log(`${item}`)'"), "node -e log(`a.txt`)");
+    assert!(shown("node - $item <<'E'\nrows.map(item => `${item.id}`)\nE").contains("item => `${item.id}`"));
+}
+
+#[test]
+fn a_call_that_only_looks_as_if_it_ran_strings_limits_no_item() {
+    assert!(show(r#"python3 -c 'ast.literal_eval("1"); print("$item")'"#, "a b").is_ok());
+    assert!(show(r#"python3 -c 'eval("1"); print("$item")'"#, "a b").is_err());
+}
