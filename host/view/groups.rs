@@ -10,6 +10,8 @@ use crate::run::{Status, Stream};
 /// How many items' files one summary reads, so that its cost does not grow with the run.
 const MOST_READ: usize = 2000;
 const EXAMPLES: usize = 5;
+/// How many items that say the same are named, if they are failures or in a minority.
+const MOST_NAMED: usize = 40;
 
 impl View<'_> {
     /// Rare causes come first and are shown whole, so a flood of one kind hides no other.
@@ -21,7 +23,7 @@ impl View<'_> {
         let mut causes = group(failed.filter_map(|(index, item)| Some((item.error.as_ref()?.cause.as_str(), index))));
         causes.sort_by_key(|(_, indexes)| indexes.len());
         let (mut text, mut hidden) = (String::new(), Vec::new());
-        let named = self.budget.map_or(usize::MAX, |_| 40);
+        let named = self.budget.map_or(usize::MAX, |_| MOST_NAMED);
         for (position, (cause, indexes)) in causes.iter().enumerate() {
             let line_of = |index: &usize| Some((self.state.item(*index).error.as_ref()?.line.as_str(), *index));
             let share = (room / (causes.len() - position)).max(room.min(500));
@@ -76,8 +78,7 @@ impl View<'_> {
             let same: Option<usize> = known.get(&text).copied().filter(|_| excerpt.cut == 0);
             used += match same.map(|group| groups[group].1.len()) {
                 None => labelled(&self.label(&[index], 1), &text).len(),
-                Some(..8) => self.label(&[index], 1).len() + 2,
-                Some(8..40) => 8,
+                Some(..MOST_NAMED) => self.label(&[index], 1).len() + 2,
                 Some(_) => 0,
             };
             if used > room || read == MOST_READ {
@@ -97,7 +98,8 @@ impl View<'_> {
         let mut text = String::new();
         if !groups.is_empty() {
             text += if is_agent { "Answers:\n" } else { "Output:\n" };
-            text.extend(groups.iter().map(|(output, indexes)| labelled(&self.label(indexes, 8), output)));
+            let named = (count / 2).clamp(8, MOST_NAMED);
+            text.extend(groups.iter().map(|(output, indexes)| labelled(&self.label(indexes, named), output)));
         }
         if let Some((index, stream)) = first_cut {
             text += &format!("For all of one: {}\n", self.voice.read(self.id(), index, stream, 0));

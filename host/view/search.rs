@@ -17,6 +17,8 @@ const MOST_LINES: usize = 3;
 
 pub struct Search {
     regex: Regex,
+    /// Replies show none, so a pattern copied from one has none.
+    colours: Regex,
     buffer: Vec<u8>,
 }
 
@@ -27,7 +29,7 @@ impl Search {
             let why = why.lines().last().unwrap_or_default().trim_start_matches("error: ");
             anyhow!("`match` is not a valid regular expression: {why}. Put \\ before a character meant literally.")
         })?;
-        Ok(Self { regex, buffer: Vec::new() })
+        Ok(Self { regex, colours: Regex::new(r"\x1b\[[0-9;]*[mK]")?, buffer: Vec::new() })
     }
 
     /// The item's first matching lines, if it has any.
@@ -57,7 +59,8 @@ impl Search {
         while lines.len() <= MOST_LINES {
             let is_last = (&mut input).take(CHUNK).read_to_end(buffer).map_or(true, |length| (length as u64) < CHUNK);
             let line_end = memchr::memrchr(b'\n', buffer).filter(|at| !is_last || at + 1 == buffer.len());
-            let (text, mut from) = (&buffer[..line_end.unwrap_or(buffer.len())], 0);
+            let plain = self.colours.replace_all(&buffer[..line_end.unwrap_or(buffer.len())], b"");
+            let (text, mut from) = (&plain[..], 0);
             while lines.len() <= MOST_LINES
                 && from < text.len()
                 && let Some(found) = self.regex.find_at(text, from)

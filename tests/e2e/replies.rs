@@ -173,3 +173,14 @@ fn get_run_filters_searches_and_pages() {
     assert_eq!(server.run("get_run", json!({"run_id": run.id(), "match": "^ten"})).column("index"), ["10", "20", "30"]);
     assert_has(&server.error("get_run", json!({"run_id": run.id(), "match": "("})), "not a valid regular expression");
 }
+
+#[test]
+fn the_few_that_differ_are_named_and_a_search_sees_through_colours() {
+    let mut server = Server::start();
+    let command = r"[ $((PAR5_INDEX % 5)) = 0 ] && printf '\033[33mwarning\033[0m: unused\n' || echo clean";
+    let run = server.shell(command, (1..=60).map(|number| format!("f{number}")));
+    let summary = server.summary(&run);
+    assert_has(&summary, "55 f55, 60 f60: warning: unused");
+    assert_has(&summary, "48 items (1-4, ");
+    assert_has(&server.text("get_run", json!({"run_id": run.id(), "match": "^warning: unused"})), "of 12 matching");
+}
