@@ -6,6 +6,7 @@ use std::path::Path;
 
 use super::agent::Agent;
 use super::attempt::Attempt;
+use super::entry::Problem;
 use super::explain::explain;
 use super::outputs::Stream;
 use super::scheduler::Outcome;
@@ -117,9 +118,9 @@ impl Attempt<'_> {
     }
 
     fn failed(&mut self, agent: &Agent, failure: &Failure, has_printed: bool) -> Outcome {
-        let halt = self.session.account_trouble(agent, failure);
+        let halt = self.session.account_trouble(agent, self.row.index, failure);
         let (outcome, cause) = match failure.cause {
-            Cause::Auth => (halt.map_or(Outcome::Deferred, Outcome::Halted), "could not sign in"),
+            Cause::Auth => (halt.map_or(Outcome::Deferred, Outcome::Halted), Problem::AUTH),
             Cause::RateLimit(_) => (halt.map_or(Outcome::Deferred, Outcome::Halted), "met a rate limit"),
             Cause::Transient if !has_printed => (Outcome::Collision, "failed at start-up"),
             Cause::Transient | Cause::Other => (Outcome::Failed, "failed in the agent"),

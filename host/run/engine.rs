@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::agent::DEPTH;
 use super::clock::now_ms;
@@ -145,6 +145,11 @@ impl Engine {
         (worktrees.as_ref().map_or(Ok(()), crate::worktree::Store::keep_base))
             .context("the run's base is no longer in the repository. Start a new run of its pending items")?;
         let mut job = Job::prepare(self, settings, &run.spec, options.controls.over(&earlier))?;
+        // A resume turns the failures into pending items, which is for nothing if none can start.
+        let spent = run.peek(|state| job.rules.budget.exhausted(state)).and_then(|halt| halt.message);
+        if let Some(why) = spent.filter(|_| options.retry_failed && counts.failures() > 0) {
+            bail!("nothing can run again until more spending is allowed. {why}");
+        }
         job.worktrees = worktrees;
         if !run.spec.output_dir.exists() {
             job.notes.push("The output files of earlier attempts have been deleted since.".into());

@@ -229,6 +229,10 @@ impl Usage {
     }
 }
 
+impl Problem {
+    pub const AUTH: &str = "could not sign in";
+}
+
 impl std::fmt::Display for Problem {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(out, "{}{}{}", self.cause, if self.line.is_empty() { "" } else { ": " }, self.line)

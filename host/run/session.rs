@@ -93,12 +93,12 @@ impl Session {
     }
 
     /// Acts on a failure that belongs to the account and not to the item. Gives the halt, if it stops the run.
-    pub fn account_trouble(&self, agent: &Agent, failure: &Failure) -> Option<Halt> {
+    pub fn account_trouble(&self, agent: &Agent, index: usize, failure: &Failure) -> Option<Halt> {
         let (name, message) = (&agent.config.name, one_line(&failure.message));
         let halt = match failure.cause {
             Cause::Auth => StopReason::Auth.because(format!(
-                "{name} could not sign in: {message}\nMend its login or API key. Some clients give this server no keys \
-                 unless they are told to."
+                "{name} could not sign in, at item {index}: {message}\nMend its login or API key. Some clients give this \
+                 server no keys unless they are told to."
             )),
             Cause::RateLimit(wait_seconds) => {
                 let (now, mut throttle) = (now_ms(), lock(&agent.throttle));

@@ -284,6 +284,10 @@ impl Item {
         status == self.status.name() || self.merge().is_some_and(|merge| status == merge.name())
     }
 
+    pub fn was_refused(&self) -> bool {
+        self.error.as_ref().is_some_and(|error| error.cause == Problem::AUTH)
+    }
+
     /// An agent's final answer.
     pub fn answer(&self) -> Option<&str> {
         self.report.as_ref()?.answer.as_deref()

@@ -149,7 +149,7 @@ impl<'a> Transcript<'a> {
                 }
             }
             Event::Retrying(failure) if !self.given_up => {
-                self.given_up = attempt.session.account_trouble(self.agent, &failure).is_some();
+                self.given_up = attempt.session.account_trouble(self.agent, attempt.row.index, &failure).is_some();
                 self.waiting_out = Some(failure).filter(|it| matches!(it.cause, Cause::Auth | Cause::RateLimit(_)));
             }
             Event::Done if !self.overdue && !self.given_up => self.done = Some(Instant::now()),

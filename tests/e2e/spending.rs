@@ -157,3 +157,39 @@ fn a_check_whose_program_is_missing_stops_the_run_unless_the_agents_supply_it() 
     assert_eq!((&run["stop_reason"], sandbox.starts()), (&json!("max_failures"), 3));
     server.agent("claude", "{{item}}", numbers(8), json!({"check": "./made$item", "retries": 1})).assert_all_ok();
 }
+
+#[test]
+fn a_cap_that_no_attempt_gives_a_measure_for_stops_the_run() {
+    let message =
+        r#"{"type":"assistant","session_id":"s","message":{"id":"m","content":[],"usage":{"input_tokens":900000}}}"#;
+    let cases = [
+        (format!("echo '{message}'"), "max_cost_usd", json!({"max_cost_usd": 1})),
+        ("begin; sleep 600".into(), "max_total_tokens", json!({"max_total_tokens": 9, "timeout_seconds": 1})),
+    ];
+    for (body, cap, options) in cases {
+        let sandbox = Sandbox::new().fake_claude(&format!("[ -e mended ] && {{ answer ok 0.000001; exit; }}; {body}"));
+        let mut server = sandbox.server();
+        let run = server.agent("claude", "{{item}}", numbers(9), options);
+        assert_eq!((&run["stop_reason"], run.count("pending")), (&json!("budget"), 6));
+        assert_has(&server.summary(&run), &format!("so {cap} cannot be kept"));
+        sandbox.write("mended", "");
+        assert_eq!(server.resume(&run, json!({"max_total_tokens": 9_000_000, "timeout_seconds": 0})).count("ok"), 6);
+    }
+}
+
+#[test]
+fn failures_stay_failures_when_the_cap_lets_none_run_again() {
+    let mut server = Sandbox::new().fake_claude("answer ok").server();
+    let run = server.agent("claude", "{{item}}", numbers(2), json!({"max_cost_usd": 0.5, "check": "false"}));
+    let error = server.error("resume_run", json!({"run_id": run.id(), "retry_failed": true}));
+    assert_has(&error, "Spending reached max_cost_usd (0.5)");
+    assert_eq!(server.get(run.id()).statuses(), ["failed"; 2]);
+}
+
+#[test]
+fn an_item_that_is_always_refused_is_named_and_holds_up_no_other() {
+    let mut server = Sandbox::new().fake_claude("[ $item = 2 ] && refuse 403 || answer ok").server();
+    let run = server.agent("claude", "{{item}}", numbers(5), json!({"concurrency": 1}));
+    assert_has(&server.summary(&run), "could not sign in, at item 2");
+    assert_eq!(server.resume(&run, json!({})).statuses(), ["ok", "pending", "ok", "ok", "ok"]);
+}

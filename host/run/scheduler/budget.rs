@@ -42,6 +42,18 @@ impl Budget {
         Some(reached("max_total_tokens", meter.cap, self.tokens == self.ceilings.1))
     }
 
+    /// For when several attempts have ended: the halt, if a cap still has nothing to go by.
+    pub fn unmeasured(&self, state: &State) -> Option<Halt> {
+        let meters =
+            [("max_cost_usd", "its cost", self.cost(state)), ("max_total_tokens", "tokens", self.tokens(state))];
+        let (cap, what, _) =
+            meters.into_iter().find(|(.., meter)| meter.as_ref().is_some_and(|it| it.spent.is_none()))?;
+        Some(StopReason::Budget.because(format!(
+            "No attempt has reported {what}, so {cap} cannot be kept. If they were cut short, mend the cause. If not, {}.",
+            if state.unpriced_tokens > 0 { "set the agent's `prices` in par5.toml" } else { "use max_items in a new run" }
+        )))
+    }
+
     pub fn cost_reached(&self) -> Halt {
         reached("max_cost_usd", self.cost_usd.unwrap_or_default(), self.cost_usd == self.ceilings.0)
     }

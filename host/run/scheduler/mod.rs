@@ -9,12 +9,14 @@ use std::collections::{BTreeSet, HashMap, VecDeque};
 pub use budget::Budget;
 
 use super::entry::{Halt, Status, StopReason};
-use super::state::State;
+use super::state::{Item, State};
 
 /// Further tries of a CLI that collided with another instance of itself, which cost nothing.
 const FREE_RETRIES: u32 = 6;
 const SILENT_IN_A_ROW: usize = 5;
 const UNCHECKABLE_IN_A_ROW: usize = 3;
+/// Under a cap, how many attempts may be paid for before one says what it used.
+const UNMEASURED: usize = 3;
 /// How long even a single process may fail to start for want of resources.
 const STARVED_MS: u64 = 30_000;
 
@@ -80,6 +82,9 @@ pub struct Scheduler {
     failures: usize,
     silent: usize,
     uncheckable: usize,
+    /// Attempts that got as far as a result or a time limit, and how many had reported usage when this began.
+    worked: usize,
+    metered_before: usize,
     left_out: bool,
     halt: Option<Halt>,
     random: fastrand::Rng,
@@ -87,7 +92,12 @@ pub struct Scheduler {
 
 impl Scheduler {
     pub fn new(state: &State, rules: Rules, seed: u64) -> Self {
-        let mut waiting = state.items().filter(|(_, item)| item.status.is_waiting()).map(|(index, _)| index);
+        // An item that is itself the cause of a refusal would otherwise stop every resume before the others had run.
+        let waiting = |refused: bool| {
+            let is_chosen = move |item: &Item| item.status.is_waiting() && item.was_refused() == refused;
+            state.items().filter(move |(_, item)| is_chosen(item)).map(|(index, _)| index)
+        };
+        let mut waiting = waiting(false).chain(waiting(true));
         Self {
             queue: waiting.by_ref().take(rules.max_items.unwrap_or(usize::MAX)).collect(),
             left_out: waiting.next().is_some(),
@@ -100,6 +110,8 @@ impl Scheduler {
             failures: 0,
             silent: 0,
             uncheckable: 0,
+            worked: 0,
+            metered_before: state.metered,
             halt: None,
             random: fastrand::Rng::with_seed(seed),
             rules,
@@ -117,6 +129,9 @@ impl Scheduler {
         let has_work = self.held.contains_key(&slot) || !self.queue.is_empty();
         if has_work || due.is_some() {
             self.halt = self.halt.take().or_else(|| self.rules.budget.exhausted(state));
+            if self.halt.is_none() && self.worked.max(state.metered - self.metered_before) >= UNMEASURED {
+                self.halt = self.rules.budget.unmeasured(state);
+            }
         }
         // A slot may leave an empty queue, because an item that comes back to it brings its own slot along.
         if self.halt.is_some() || (!has_work && due.is_none()) {
@@ -145,6 +160,9 @@ impl Scheduler {
             self.ceiling = self.rules.slots.min(self.ceiling + 1);
             self.starved_since = None;
         }
+        let has_worked =
+            matches!(outcome, Outcome::Ok | Outcome::Rejected | Outcome::Uncheckable | Outcome::TimedOut { .. });
+        self.worked += usize::from(has_worked);
         let (counted, free) = self.tries.get(&index).copied().unwrap_or_default();
         match outcome {
             Outcome::Ok => {
