@@ -1,11 +1,10 @@
 //! Tells a table's header from the title above it and the data below.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
-use regex::Regex;
 
+use super::cells::{is_data, is_path, is_time, is_usual_name};
 use super::columns::same_name;
 use super::records::Record;
 
@@ -22,13 +21,21 @@ pub fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
     if let Some(named) = named.filter(|&at| at <= found || sample[at].filled().count() >= width) {
         return Ok(named);
     }
+    if let [first, second, _, ..] = &sample[found..]
+        && may_be_note(sample, found)
+        && is_sentence(first)
+        && !is_set_apart(sample, found + 1)
+        && !has_usual_name(first)
+    {
+        bail!("either line {} or line {} could be the header. Name the item's column.", first.line, second.line);
+    }
     let Some(above) = found.checked_sub(1).filter(|&above| !is_set_apart(sample, above)) else { return Ok(found) };
     let (above, below) = (&sample[above], &sample[found]);
     let holds_names = above.filled().all(|cell| !is_data(cell) && !cell.contains([' ', ':', '#']));
     if (holds_names && above.filled().count() > 1) || is_prose_under_a_name(sample, found) {
         bail!(
-            "line {} has {} cells and line {} only {}, so either could be the header. Keep one header line that names \
-             every column, and put quotes around a cell that holds the delimiter.",
+            "line {} has {} cells and line {} only {}, so either could be the header. Name the item's column, or keep \
+             one header line that names every column and put quotes around a cell that holds the delimiter.",
             below.line,
             below.extent(),
             above.line,
@@ -44,24 +51,29 @@ pub fn is_prose_under_a_name(sample: &[Record], at: usize) -> bool {
     let is_header = |above: usize| {
         sample[above].cells.len() == 1 && sample[above].filled().all(is_name) && !is_set_apart(sample, above)
     };
-    at.checked_sub(1).is_some_and(is_header) && is_sentence(&sample[at]) && !heads_data(sample, at)
+    let is_prose = is_sentence(&sample[at]) && !heads_data(sample, at) && !has_usual_name(&sample[at]);
+    at.checked_sub(1).is_some_and(is_header) && is_prose
 }
 
 /// The cell that shows the record at `at` to be a row like those below it, and no header.
 pub fn sign_of_a_row<'a>(sample: &'a [Record], at: usize) -> Option<&'a str> {
-    static YEAR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\b(19|20)[0-9]{2}\b").expect("the pattern is valid"));
-    let (record, first) = (&sample[at], sample[at].filled().next()?);
-    let position = record.cells.iter().position(|cell| cell.trim() == first)?;
+    let record = &sample[at];
+    let mut cells = record.cells.iter().map(|cell| cell.trim()).enumerate().filter(|(_, cell)| !cell.is_empty());
+    let (position, first) = cells.next().filter(|(_, first)| !is_usual_name(first))?;
+    let is_like_below = |position, cell, test: fn(&str) -> bool| test(cell) && is_mostly(sample, at, position, test);
+    if is_like_below(position, first, is_data) {
+        return Some(first);
+    }
     if record.extent() > 1 && heads_data(sample, at) {
         return None;
     }
-    if is_data(first) || (is_path(first) && is_mostly(sample, at, position, is_path)) {
+    if is_data(first) || is_like_below(position, first, is_path) {
         return Some(first);
     }
-    // Columns may well be named for years or dates, or be numbered in order.
-    let data: Vec<_> = record.filled().filter(|cell| is_data(cell)).collect();
-    let is_numbered = data.len() > 2 && data.iter().map(|cell| cell.parse::<f64>().unwrap_or(f64::NAN)).is_sorted();
-    data.into_iter().find(|cell| !is_numbered && !YEAR.is_match(cell))
+    // Columns may well be named for years, dates or times, or be numbered in order.
+    let data: Vec<_> = cells.filter(|(position, cell)| is_like_below(*position, cell, is_data)).collect();
+    let is_numbered = data.len() > 2 && data.iter().map(|(_, cell)| cell.parse().unwrap_or(f64::NAN)).is_sorted();
+    data.into_iter().map(|(_, cell)| cell).find(|cell| !is_numbered && !has_usual_name(record) && !is_time(cell))
 }
 
 /// Whether the record at `at` has a name above a column of data, which is the surest sign of a header.
@@ -96,19 +108,29 @@ fn width(sample: &[Record]) -> usize {
 
 fn is_title(sample: &[Record], at: usize, width: usize) -> bool {
     let record = &sample[at];
-    let has_data = |record: &Record| record.filled().any(is_data);
     let is_narrow = record.extent() < width || record.filled().count() < (width - 1).min(2);
     let Some(next) = sample.get(at + 1).filter(|_| !is_narrow) else { return is_narrow || is_remark(record) };
-    // "Exported May 5, 2024" has two cells too, but a blank line and names follow it.
-    let may_be_note = (has_data(record) || is_sentence(record)) && is_set_apart(sample, at) && !has_data(next);
-    let is_label = |first: &str| first.ends_with(':');
     // A line as wide as the table is its header, unless something sets it off from the next.
+    let is_label = record.filled().next().is_some_and(|first| first.ends_with(':'));
     let differs = next.extent() < width
+        || record.filled().count() < next.filled().count()
         || heads_data(sample, at + 1)
-        || (is_sentence(record) && !is_sentence(next))
-        || (is_remark(record) && (is_remark(next) || record.filled().next().is_some_and(is_label)))
-        || (width == 2 && has_data(record));
-    (may_be_note || is_remark(record)) && differs
+        || (is_sentence(record) && (!is_sentence(next) || is_remark(record)))
+        || (is_remark(record) && (is_remark(next) || is_label))
+        || (width == 2 && record.filled().any(is_data))
+        || has_usual_name(next);
+    let names_columns = has_usual_name(record) && !has_usual_name(next) && !is_label;
+    (may_be_note(sample, at) || is_remark(record)) && differs && !names_columns
+}
+
+/// "Exported May 5, 2024" has two cells too, but a blank line and names follow it.
+fn may_be_note(sample: &[Record], at: usize) -> bool {
+    let has_data = |record: &Record| record.filled().any(is_data);
+    (has_data(&sample[at]) || is_sentence(&sample[at])) && is_set_apart(sample, at) && !has_data(&sample[at + 1])
+}
+
+fn has_usual_name(record: &Record) -> bool {
+    record.filled().next().is_some_and(is_usual_name)
 }
 
 /// Width tells nothing here, so a title is a few lines of several words that end at the one blank line.
@@ -140,21 +162,4 @@ pub fn commonest(values: impl Iterator<Item = usize>) -> Option<(usize, usize)> 
     let mut counts = HashMap::new();
     values.for_each(|value| *counts.entry(value).or_insert(0) += 1);
     counts.into_iter().max_by_key(|&(value, count)| (count, value))
-}
-
-/// A number, date, address or file name, which nobody would call a column.
-pub fn is_data(cell: &str) -> bool {
-    static DATA: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"^[-+]?[0-9][-0-9.,:/ TZ]*$|://|^[^ ]+@[^ ]+\.[a-z]+$|^[.~]*/[^ ]|^[^ ]*[^ .]\.[a-z][a-z0-9]{0,3}$";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    DATA.is_match(cell.trim())
-}
-
-/// Such as `Main.swift`, `My Report.PDF` or `src/app`. A column may have a name like that, so it takes more to tell.
-fn is_path(cell: &str) -> bool {
-    static PATH: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[^ ]+/[^ ]*$|[^ .]\.[A-Za-z][A-Za-z0-9]{0,9}$").expect("the pattern is valid"));
-    PATH.is_match(cell.trim()) && !cell.contains("://") && !cell.contains('@')
 }

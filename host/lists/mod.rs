@@ -1,5 +1,6 @@
 //! Lists: what they hold, where they come from, and the names that a server keeps them under.
 
+mod cells;
 mod columns;
 mod file;
 mod header;

@@ -5,8 +5,9 @@ use std::collections::HashSet;
 use anyhow::{Result, ensure};
 
 use super::List;
+use super::cells::{is_data, is_usual_name};
 use super::columns::{self, Notes, excerpt, same_name};
-use super::header::{commonest, find_header, is_data, is_prose_under_a_name, sign_of_a_row};
+use super::header::{commonest, find_header, is_prose_under_a_name, sign_of_a_row};
 use super::records::{Record, Records};
 
 const DELIMITERS: [(char, &str); 4] =
@@ -162,7 +163,7 @@ fn likeliest_delimiter(text: &str, usual: char, column: Option<&str>) -> Option<
         // A spreadsheet puts no quotes around a cell for holding a character that is not its delimiter.
         let is_one_column = match column {
             Some(_) => (0..first_wide).any(names_column) && !(first_wide..sample.len()).any(names_column),
-            None => is_prose_under_a_name(&sample, first_wide),
+            None => is_prose_under_a_name(&sample, first_wide) && is_no_table(&sample, first_wide),
         };
         let starts_with_names =
             sample[first_wide].filled().any(|cell| !is_data(cell)) && (delimiter == usual || !is_one_column);
@@ -171,4 +172,12 @@ fn likeliest_delimiter(text: &str, usual: char, column: Option<&str>) -> Option<
         (is_first || is_most && starts_with_names).then_some(((count, delimiter == usual, width), delimiter))
     });
     scores.max_by_key(|(score, _)| *score).map(|(_, delimiter)| delimiter)
+}
+
+/// Whether a name stands above the record at `at`, or those below are too ragged or too like it for it to be their header.
+fn is_no_table(sample: &[Record], at: usize) -> bool {
+    let (first, rest) = (&sample[at], &sample[at + 1..]);
+    let repeats = |row: &Record| row.cells.iter().zip(&first.cells).any(|(cell, above)| cell == above);
+    sample[at - 1].filled().all(is_usual_name)
+        || rest.iter().any(|row| row.cells.len() != first.cells.len() || repeats(row))
 }

@@ -153,6 +153,9 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         ("a.csv", "a,b\n1,2\n\"3,4\n5,6\n", "line 3 has a \" that is not closed"),
         ("a.csv", "a.txt,1\nb.txt,2\n", "line 1 has \"a.txt\", which looks like data"),
         ("a.csv", "Main.swift,x\nApp.swift,y\n", "line 1 has \"Main.swift\", which looks like data"),
+        ("a.csv", "src/a.py,TODO\nsrc/b.py,12\nsrc/c.py,7\n", "line 1 has \"src/a.py\""),
+        ("a.csv", "Staff list\nwho; role\nal; dev\n", "line 2 has 2 cells and line 1 only 1"),
+        ("a.csv", "Staff, by team\n\nwho, role\nal, dev\n", "either line 1 or line 3 could be the header"),
         ("a.csv", "alice,30\nbob,40\n", "line 1 has \"30\", which looks like data"),
         ("a.csv", "Full name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
         ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 2 has 3 cells and line 1 only 2"),
@@ -214,4 +217,22 @@ fn any_bytes_are_read_or_refused() {
             Err(error) => assert!(error.to_string().ends_with('.'), "{error}"),
         }
     }
+}
+
+#[test]
+fn a_table_of_text_alone_is_found_under_its_title_whatever_its_columns_are_called() {
+    for text in [
+        "Staff list,,2024-05-05\n,,\nwho,role,team\nal,dev,a\nbo,ops,b\n",
+        "Staff, by team\n\nname, role\nal, dev\nbo, ops\n",
+        "# exported by tool, v2\nwho, role\nal, dev\nbo, ops\n",
+        "Staff list\nname; role\nal; dev\nbo; ops\n",
+        "name,2024\n\nal,x\nbo,y\n",
+        "name, age\n\nal, unknown\nbo, 4\n",
+        "who,user.name,Node.js\nal,Al,yes\nbo,Bo,no\n",
+        "host,80,443\nal,1,2\nbo,3,4\n",
+        "who,1/5/24,9:00\nal,1,2\nbo,3,4\n",
+    ] {
+        assert_eq!(items("a.csv", text), ["al", "bo"], "{text}");
+    }
+    assert_eq!(items("a.csv", "owner/repo\nrust-lang/rust\n"), ["rust-lang/rust"]);
 }
