@@ -5,6 +5,7 @@ mod agent_attempt;
 mod attempt;
 mod clock;
 mod edit;
+mod embedded;
 mod engine;
 mod entry;
 mod explain;

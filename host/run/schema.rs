@@ -3,8 +3,7 @@
 use anyhow::{Result, anyhow};
 use serde_json::Value;
 
-/// Bounds the search in an answer that is full of brackets.
-const MOST_STARTS: usize = 200;
+use super::embedded::{self, Found};
 
 pub struct Schema {
     pub text: String,
@@ -20,13 +19,19 @@ impl Schema {
         Ok(Self { text: json.to_string(), validator })
     }
 
-    /// The answer's value, or what is wrong with it. Of several, the last valid one counts.
+    /// The answer's value, or what is wrong with it.
     pub fn read(&self, answer: &str) -> Result<Value, String> {
-        let mut candidates = serde_json::from_str(answer).map_or_else(|_| embedded(answer), |whole| vec![whole]);
-        if let Some(position) = candidates.iter().rposition(|value| self.validator.is_valid(value)) {
-            return Ok(candidates.swap_remove(position));
+        let whole = |value| vec![Found { value, is_set_off: true, concludes: true }];
+        let found = serde_json::from_str(answer).map_or_else(|_| embedded::find(answer), whole);
+        let (valid, invalid): (Vec<_>, Vec<_>) = found.into_iter().partition(|it| self.validator.is_valid(&it.value));
+        // An empty value passes most schemas, so it says little beside a real attempt that does not.
+        let is_outweighed =
+            |it: &Found| it.is_empty() && invalid.iter().any(|other| other.is_set_off && other.is_like(it));
+        if !valid.iter().all(is_outweighed) {
+            let several = "the answer holds several different values that match. It must hold one";
+            return embedded::choose(valid).ok_or_else(|| several.into());
         }
-        let likeliest = candidates.iter().max_by_key(|value| length(value));
+        let likeliest = invalid.iter().map(|it| &it.value).max_by_key(|value| value.to_string().len());
         let errors = self.validator.iter_errors(likeliest.ok_or("the answer holds no JSON")?).take(5);
         let place = |path: String| if path.is_empty() { path } else { format!("{path}: ") };
         let errors: Vec<_> =
@@ -35,64 +40,50 @@ impl Schema {
     }
 }
 
-/// What may be the answer's value: JSON in fences or on lines of its own, or failing that the longest within a sentence.
-/// Prose and code are full of `[]`, `{}` and `[1]`, which pass many a schema and would read as "nothing found".
-fn embedded(answer: &str) -> Vec<Value> {
-    let (mut set_off, mut inline, mut end) = (Vec::new(), Vec::new(), 0);
-    for _ in 0..MOST_STARTS {
-        let Some(start) = answer[end..].find(['{', '[']).map(|at| end + at) else { break };
-        let mut stream = serde_json::Deserializer::from_str(&answer[start..]).into_iter();
-        let value: Option<Value> = stream.next().and_then(Result::ok);
-        end = start + if value.is_some() { stream.byte_offset() } else { 1 };
-        let Some(value) = value else { continue };
-        let (before, after) = (answer[..start].trim_end_matches(' '), answer[end..].trim_start_matches([' ', '\r']));
-        let is_part = before.ends_with("\":") || answer[..start].ends_with(|c: char| c.is_alphanumeric() || c == '_');
-        let concludes = before.trim_end_matches([' ', '`']).ends_with(':') && after.trim_end().len() <= 2;
-        if (before.is_empty() || before.ends_with('\n')) && (after.is_empty() || after.starts_with('\n')) {
-            set_off.push(value);
-        } else if !is_part && (concludes || !is_empty(&value)) {
-            inline.push(value);
-        }
-    }
-    let fenced = answer.split("```").skip(1).step_by(2).map(|block| block.strip_prefix("json").unwrap_or(block));
-    set_off.extend(fenced.filter_map(|block| serde_json::from_str(block).ok()));
-    if set_off.is_empty() {
-        return inline.into_iter().max_by_key(length).into_iter().collect();
-    }
-    if !set_off.iter().all(is_empty) {
-        set_off.retain(|value| !is_empty(value));
-    }
-    set_off
-}
-
-fn is_empty(value: &Value) -> bool {
-    value.as_array().is_some_and(Vec::is_empty) || value.as_object().is_some_and(serde_json::Map::is_empty)
-}
-
-fn length(value: &Value) -> usize {
-    value.to_string().len()
-}
-
 #[cfg(test)]
 mod tests {
     use super::Schema;
 
+    const BUGS: &str = r#"{"type":"array","items":{"type":"object","required":["bug"]}}"#;
+    const FOUND: &str = r#"[{"bug":"x"}]"#;
+
+    fn read(schema: &str, answer: &str) -> Result<String, String> {
+        Schema::parse(schema).unwrap().read(&answer.replace("FOUND", FOUND)).map(|value| value.to_string())
+    }
+
     #[test]
-    fn brackets_in_prose_do_not_pass_for_the_answer() {
-        let schema = Schema::parse(r#"{"type":"array","items":{"type":"object","required":["bug"]}}"#).unwrap();
-        let found = r#"[{"bug":"overflow"}]"#;
-        for (answer, expected) in [
-            (format!("{found}\nThe cause is `char buf[]` on line 3."), Some(found)),
-            (format!("I found {found} in `x = []`, see [1]."), Some(found)),
-            (format!("```json\n{found}\n```\nIt returns:\n```\n[]\n```"), Some(found)),
-            (format!("It reads:\n```\n{{\"a\": 1}}\n```\nSo:\n{found}"), Some(found)),
-            ("Nothing is wrong: `[]`.".into(), Some("[]")),
-            ("Nothing is wrong.\n\n[]".into(), Some("[]")),
-            ("I could not read the file.\n- [ ] try again".into(), None),
-            ("```json\n[{\"issue\":\"x\"}]\n```\nsee string[] use".into(), None),
-            ("[{\"bug\": \"x\", \"tags\": []".into(), None),
+    fn the_value_is_found_among_prose_and_code() {
+        for answer in [
+            "FOUND\nThe cause is `char buf[]` on line 3.",
+            "I found FOUND in `x = []`, see [1].",
+            "It reads:\n```\n{\"a\": 1}\n```\nSo: FOUND",
+            "It returns\n```\n[]\n```\nFindings: FOUND",
+            "```json\n[{\"bug\":\"draft\"}]\n```\nCorrection:\nFOUND",
+            "First I thought [{\"bug\":\"draft\"}], but the answer is FOUND.",
+            "Verdict for \"a.py\": FOUND",
         ] {
-            assert_eq!(schema.read(&answer).ok().map(|value| value.to_string()).as_deref(), expected, "{answer}");
+            assert_eq!(read(BUGS, answer).as_deref(), Ok(FOUND), "{answer}");
+        }
+        for answer in
+            ["`[]`", "None. []", "[] (none)", "Result: **[]**", "<answer>[]</answer>", "```\n{\"a\":1}\n```\n[]"]
+        {
+            assert_eq!(read(BUGS, answer).as_deref(), Ok("[]"), "{answer}");
+        }
+        assert_eq!(read(r#"{"type":"array"}"#, "[2, 3]\nSee [1].").as_deref(), Ok("[2,3]"));
+        assert_eq!(read(r#"{"type":"integer"}"#, "It has:\n```json\n7\n```").as_deref(), Ok("7"));
+    }
+
+    #[test]
+    fn stray_brackets_and_values_that_disagree_are_no_answer() {
+        for (answer, why) in [
+            ("I could not read the file.\n- [ ] try again", "no JSON"),
+            ("It stops at `x = []`.", "no JSON"),
+            ("[{\"bug\": \"x\", \"tags\": []", "no JSON"),
+            ("```json\n[{\"issue\":\"x\"}]\n```\nIt returns []", "required"),
+            ("```json\nFOUND\n```\nThat is guarded. Final answer:\n```json\n[]\n```", "several"),
+            ("Of FOUND none is real: []", "several"),
+        ] {
+            assert!(read(BUGS, answer).is_err_and(|error| error.contains(why)), "{answer}");
         }
     }
 }
