@@ -57,7 +57,7 @@ type Step = Result<String, Vec<String>>;
 
 pub struct Combiner<'a> {
     store: &'a Store,
-    union: Option<Union<'a>>,
+    union: Union<'a>,
     proceed: &'a dyn Fn() -> Result<()>,
     /// By tree and commit. Bisecting and landing repeat most steps.
     known: RefCell<HashMap<(String, String), Step>>,
@@ -66,7 +66,7 @@ pub struct Combiner<'a> {
 impl<'a> Combiner<'a> {
     /// An error from `proceed`, which is asked between steps, ends the work.
     pub fn new(store: &'a Store, union: &[String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
-        let union = (!union.is_empty()).then(|| Union::new(store, union)).transpose()?;
+        let union = Union::new(store, union)?;
         Ok(Self { store, union, proceed, known: RefCell::default() })
     }
 
@@ -103,16 +103,14 @@ impl<'a> Combiner<'a> {
         // In the other styles, a union keeps only once the lines that two entries have in common.
         let settings = ["merge.conflictStyle=diff3", "merge.directoryRenames=false", "merge.renames=true"];
         let mut settings = Vec::from(settings.map(OsStr::new));
-        settings.extend(self.union.as_ref().map(|union| union.setting.as_os_str()));
+        settings.extend(self.union.setting.as_deref());
         let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, commit];
         let (clean, output) = git.call_with(&settings, &merge).answer()?;
         let mut fields = git::fields(&output).map(String::from_utf8_lossy);
         let merged = fields.next().unwrap_or_default();
         ensure!(!merged.is_empty(), "commit {commit} is no longer in the repository. Apply the item's patch by hand.");
-        let step = if let (true, Some(union)) = (clean, &self.union) {
-            Ok(union.mend(merged.into(), [tree, base, commit])?)
-        } else if clean {
-            Ok(merged.into())
+        let step = if clean {
+            Ok(self.union.mend(merged.into(), [tree, base, commit])?)
         } else {
             // A file that is in the way of a folder is named after the side that it came from.
             let plain = |name: &str| name.replace(&format!("~{ours}"), "").replace(&format!("~{commit}"), "");

@@ -55,7 +55,7 @@ pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<O
 }
 
 /// A filter such as nbstripout keeps a part of a file out of git's objects, so a merge made among those would drop it.
-fn spare_filtered(store: &Store, now: &Snapshot, writes: &[Difference]) -> Result<()> {
+pub fn spare_filtered(store: &Store, now: &Snapshot, writes: &[Difference]) -> Result<()> {
     let replaced: Vec<_> = writes.iter().filter(|write| write.old.mode.starts_with("100")).collect();
     let ask = now.git.call(&["check-attr", "-z", "--stdin", "filter"]);
     let answers = ask.input_paths(replaced.iter().map(|write| &write.path)).bytes()?;
@@ -69,13 +69,17 @@ fn spare_filtered(store: &Store, now: &Snapshot, writes: &[Difference]) -> Resul
         let stored = now.git.call(&["cat-file", "blob", &write.old.id]).bytes()?;
         let checked_out = now.git.call(&["cat-file", "--filters"]).args([path, write.old.id.clone().into()]).bytes()?;
         ensure!(
-            on_disk == stored || on_disk == checked_out,
+            [stored, checked_out].iter().any(|text| without_returns(text).eq(without_returns(&on_disk))),
             "{} holds more than its git filter passes on, and merging would lose that. Save a copy, take that part out \
              of the file, and merge again; or leave its item out with indexes.",
             write.path.display()
         );
     }
     Ok(())
+}
+
+fn without_returns(text: &[u8]) -> impl Iterator<Item = &u8> {
+    text.iter().filter(|byte| **byte != b'\r')
 }
 
 /// Has git write the new files in our folder, with the line endings and filters that a checkout would give them.

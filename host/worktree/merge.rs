@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::combine::Combiner;
 use super::ledger::Ledger;
-use super::{Candidate, Outcome, Outcomes, Preparation, Slot, Store, landing};
+use super::{Candidate, Outcome, Outcomes, Preparation, Slot, Store, index, landing};
 
 pub struct Merge<'a> {
     /// In the order in which they are merged.
@@ -46,16 +46,17 @@ impl Store {
         let mut outcomes = Outcomes::new();
         let mut candidates = merge.candidates.to_vec();
         if merge.dry_run || merge.check.is_some() {
-            let now = self.snapshot(&combiner.in_the_way(&candidates)?)?.tree;
-            let start = Ledger::read(self)?.unwrap_or_default().undo(self, &now)?.tree;
+            let now = self.snapshot(&combiner.in_the_way(&candidates)?)?;
+            let start = Ledger::read(self)?.unwrap_or_default().undo(self, &now.tree)?.tree;
             outcomes = match &merge.check {
                 Some(check) => self.checked(&combiner, check, &start, &candidates)?,
                 None => combiner.combine(&start, &candidates)?.1,
             };
             candidates.retain(|candidate| outcomes[&candidate.index] == Outcome::Merged);
-        }
-        if merge.dry_run {
-            return record(&outcomes);
+            if merge.dry_run {
+                let writes = index::differences(&self.git, &now.tree, &combiner.combine(&start, &candidates)?.0)?;
+                return landing::spare_filtered(self, &now, &writes).and_then(|()| record(&outcomes));
+            }
         }
         // The user may have gone on working during the check, so landing merges afresh.
         let mut ledger = Ledger::new(self, candidates, merge.union)?;

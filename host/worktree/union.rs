@@ -11,8 +11,8 @@ use super::{Base, Store, index};
 
 pub struct Union<'a> {
     store: &'a Store,
-    /// For git.
-    pub setting: OsString,
+    /// For git, unless only the repository's own attributes name such files.
+    pub setting: Option<OsString>,
     /// Those of the base's files that it applies to.
     files: BTreeSet<PathBuf>,
 }
@@ -22,14 +22,18 @@ impl<'a> Union<'a> {
         let path = store.folder.join("attributes");
         fs::write(&path, attributes(globs, &store.base)?)?;
         let setting: OsString = [OsStr::new("core.attributesFile="), path.as_os_str()].into_iter().collect();
+        let setting = Some(setting).filter(|_| !globs.is_empty());
         let git = index::load(&store.git, &store.folder.join("union"), &store.base.commit)?;
-        let files = git.call_with(&[&setting], &["ls-files", "-z", ":(attr:merge=union)"]).paths()?;
+        let files = git.call_with(setting.as_deref().as_slice(), &["ls-files", "-z", ":(attr:merge=union)"]).paths()?;
         Ok(Self { store, setting, files: files.into_iter().collect() })
     }
 
     /// To git, a last line that gains its newline is a changed line, so a union repeats it for each side that adds
     /// another. This merges such files again, and gives the corrected tree.
     pub fn mend(&self, merged: String, [ours, base, theirs]: [&str; 3]) -> Result<String> {
+        if self.files.is_empty() {
+            return Ok(merged);
+        }
         let git = &self.store.git;
         let mut mended = Vec::new();
         for mut file in index::differences(git, ours, &merged)? {

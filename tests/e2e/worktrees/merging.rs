@@ -114,6 +114,9 @@ fn a_union_repeats_no_last_line_that_lacked_its_newline() {
     let sandbox = Sandbox::new().repository("printf 'top\\nold' >log; printf 'top\\r\\nold' >dos");
     let mut server = sandbox.server();
     let run = server.isolated("printf '\\n%s' $item >>log; printf '\\r\\n%s\\r\\n' $item >>dos", numbers(3), json!({}));
+    sandbox.write(".git/info/attributes", "log merge=union\ndos merge=union");
+    assert_eq!(server.merge(&run, json!({"indexes": [1, 2]})), ["merged", "merged", ""]);
+    sandbox.write(".git/info/attributes", "");
     assert_eq!(server.merge(&run, json!({"union": ["log", "dos"]})), ["merged"; 3]);
     assert_eq!(sandbox.read("log"), "top\nold\n1\n2\n3");
     assert_eq!(sandbox.read("dos"), "top\r\nold\r\n1\r\n2\r\n3\r\n");
@@ -137,7 +140,10 @@ fn what_a_filter_hides_from_git_is_not_overwritten() {
     sandbox.sh("echo OUT precious >>x.nb");
     let mut server = sandbox.server();
     let run = server.isolated(APPEND, ["new", "x.nb"], json!({}));
-    assert_has(&server.error("merge_run", json!({"run_id": run.id()})), "x.nb holds more than its git filter");
+    for dry_run in [true, false] {
+        let error = server.error("merge_run", json!({"run_id": run.id(), "dry_run": dry_run}));
+        assert_has(&error, "x.nb holds more than its git filter");
+    }
     assert_eq!(sandbox.sh("cat x.nb; ls"), "code\nOUT precious\nx.nb\n");
     sandbox.sh("echo code >x.nb");
     assert_eq!(server.merge(&run, json!({})), ["merged"; 2]);
