@@ -165,6 +165,15 @@ pub enum StopReason {
     Done,
 }
 
+impl Halt {
+    pub const AT_CAP: &str = "Spending reached";
+
+    /// A run also stops with `Budget` when a cap cannot be measured, and then a higher one is no help.
+    pub fn is_at_cap(&self) -> bool {
+        self.reason == StopReason::Budget && self.message.as_ref().is_some_and(|why| why.starts_with(Self::AT_CAP))
+    }
+}
+
 impl StopReason {
     pub fn because(self, message: impl Into<String>) -> Halt {
         Halt { reason: self, message: Some(message.into()) }

@@ -81,7 +81,7 @@ impl View<'_> {
     fn next_step(&self) -> Option<String> {
         match &self.state.phase {
             _ if self.state.is_active() => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
-            Phase::Stopped(halt) if halt.reason == StopReason::Budget => {
+            Phase::Stopped(halt) if halt.is_at_cap() => {
                 let controls = &self.state.controls;
                 let given = [
                     controls.max_cost_usd.map(|_| "max_cost_usd"),

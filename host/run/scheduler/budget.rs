@@ -49,7 +49,7 @@ impl Budget {
         let (cap, what, _) =
             meters.into_iter().find(|(.., meter)| meter.as_ref().is_some_and(|it| it.spent.is_none()))?;
         Some(StopReason::Budget.because(format!(
-            "No attempt has reported {what}, so {cap} cannot be kept. If they were cut short, mend the cause. If not, {}.",
+            "No attempt has reported {what}, so {cap} cannot be kept. If they failed or timed out, mend the cause. If not, {}.",
             if state.unpriced_tokens > 0 { "set the agent's `prices` in par5.toml" } else { "use max_items in a new run" }
         )))
     }
@@ -100,5 +100,5 @@ impl Meter {
 
 fn reached(name: &str, cap: f64, is_ceiling: bool) -> Halt {
     let whose = if is_ceiling { ", a ceiling that only par5.toml can raise" } else { "" };
-    StopReason::Budget.because(format!("Spending reached {name} ({cap}){whose}."))
+    StopReason::Budget.because(format!("{} {name} ({cap}){whose}.", Halt::AT_CAP))
 }

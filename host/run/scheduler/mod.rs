@@ -82,9 +82,8 @@ pub struct Scheduler {
     failures: usize,
     silent: usize,
     uncheckable: usize,
-    /// Attempts that got as far as a result or a time limit, and how many had reported usage when this began.
+    /// Attempts that got as far as a result or a time limit.
     worked: usize,
-    metered_before: usize,
     left_out: bool,
     halt: Option<Halt>,
     random: fastrand::Rng,
@@ -111,7 +110,6 @@ impl Scheduler {
             silent: 0,
             uncheckable: 0,
             worked: 0,
-            metered_before: state.metered,
             halt: None,
             random: fastrand::Rng::with_seed(seed),
             rules,
@@ -129,7 +127,7 @@ impl Scheduler {
         let has_work = self.held.contains_key(&slot) || !self.queue.is_empty();
         if has_work || due.is_some() {
             self.halt = self.halt.take().or_else(|| self.rules.budget.exhausted(state));
-            if self.halt.is_none() && self.worked.max(state.metered - self.metered_before) >= UNMEASURED {
+            if self.halt.is_none() && self.worked >= UNMEASURED {
                 self.halt = self.rules.budget.unmeasured(state);
             }
         }
@@ -160,8 +158,10 @@ impl Scheduler {
             self.ceiling = self.rules.slots.min(self.ceiling + 1);
             self.starved_since = None;
         }
-        let has_worked =
-            matches!(outcome, Outcome::Ok | Outcome::Rejected | Outcome::Uncheckable | Outcome::TimedOut { .. });
+        let has_worked = matches!(
+            outcome,
+            Outcome::Ok | Outcome::Failed | Outcome::Rejected | Outcome::Uncheckable | Outcome::TimedOut { .. }
+        );
         self.worked += usize::from(has_worked);
         let (counted, free) = self.tries.get(&index).copied().unwrap_or_default();
         match outcome {
