@@ -104,13 +104,21 @@ impl File {
         toml::from_str(&text).map_err(|error| {
             let at = error.span().map_or(0, |span| span.start);
             let before = text.get(..at).unwrap_or_default();
-            let start = before.rfind('\n').map_or(0, |newline| newline + 1);
-            // The key alone: a value may be a secret.
-            let key = text[start..].split(['=', '\r', '\n']).next().unwrap_or_default().trim();
             let line = before.matches('\n').count() + 1;
-            anyhow!("{}, line {line}, `{key}`: {}. Correct it and try again.", path.display(), error.message().trim())
+            // A value may be a secret, so none is shown.
+            let why = error.message().trim();
+            let quoted = why.split_once("string \"").zip(why.rsplit_once("\", expected"));
+            let why = quoted.map_or(why.into(), |((start, _), (_, end))| format!("{start}string, expected{end}"));
+            anyhow!("{}, line {line}, `{}`: {why}. Correct it and try again.", path.display(), key_at(&text, line))
         })
     }
+}
+
+/// The key or table on that line, or above it if the line carries on an array.
+fn key_at(text: &str, line: usize) -> &str {
+    let lines: Vec<_> = text.lines().take(line).map(str::trim).collect();
+    let start = lines.into_iter().rfind(|line| line.starts_with(|c: char| c.is_alphabetic() || c == '['));
+    start.unwrap_or_default().split(['=', ' ']).next().unwrap_or_default()
 }
 
 fn number<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {
