@@ -107,12 +107,6 @@ impl Agent {
              agents. Do the work yourself, or raise max_depth in par5.toml.",
             settings.max_depth
         );
-        ensure!(
-            *access <= config.access,
-            "access {} is above the ceiling that par5.toml sets for {name}. Ask for {} or less.",
-            access.name(),
-            config.access.name()
-        );
         ensure!(!prompt.trim().is_empty(), "the prompt is empty. Say what to do with {{{{item}}}}.");
         let prompt = Prompt::parse(prompt, &spec.columns)?;
         let schema = output_schema.as_deref().map(Schema::parse).transpose()?;
@@ -128,7 +122,8 @@ impl Agent {
             prompt: String::new(),
             model: controls.model.clone().or(config.model.clone()).filter(|model| !model.is_empty()),
             args: args.concat(),
-            access: match access {
+            // The ceiling may have been lowered since the run began.
+            access: match (*access).min(config.access) {
                 Access::ReadOnly => adapters::Access::ReadOnly,
                 Access::Edit => adapters::Access::Edit,
                 Access::Full => adapters::Access::Full,

@@ -90,7 +90,14 @@ impl Engine {
         let (id, mut notes) = (uuid::Uuid::new_v4().to_string(), Vec::new());
         let work = match options.agent {
             Some(agent) => {
-                let access = options.access.unwrap_or(self.agent_config(settings, &agent)?.access);
+                let ceiling = self.agent_config(settings, &agent)?.access;
+                let access = options.access.unwrap_or(ceiling);
+                ensure!(
+                    access <= ceiling,
+                    "access {} is above the ceiling that par5.toml sets for {agent}. Ask for {} or less.",
+                    access.name(),
+                    ceiling.name()
+                );
                 Work::Agent { agent, prompt: options.prompt, access, output_schema: options.output_schema }
             }
             None => Work::Shell { command: options.command },
@@ -142,8 +149,7 @@ impl Engine {
         if counts.ended() == counts.total() && !(options.retry_failed && counts.failures() > 0) {
             return Ok(false);
         }
-        (worktrees.as_ref().map_or(Ok(()), crate::worktree::Store::keep_base))
-            .context("the run's base is no longer in the repository. Start a new run of its pending items")?;
+        worktrees.iter().try_for_each(crate::worktree::Store::keep_base)?;
         let mut job = Job::prepare(self, settings, &run.spec, options.controls.over(&earlier))?;
         // A resume turns the failures into pending items, which is for nothing if none can start.
         let spent = run.peek(|state| job.rules.budget.exhausted(state)).and_then(|halt| halt.message);

@@ -8,7 +8,7 @@ use super::agent::Agent;
 use super::engine::Engine;
 use super::launcher::Launcher;
 use super::scheduler::{Budget, Rules};
-use super::spec::{Controls, Spec};
+use super::spec::{Controls, Spec, Work};
 use crate::config::{self, Settings};
 use crate::lists::Row;
 use crate::process::{Ending, capture, slots_allowed};
@@ -47,6 +47,9 @@ impl Job {
             engine.check_agent_tables(settings, &agent.config.name, &mut notes)?;
             if spec.total > 1 && agent.prompt.is_constant() {
                 notes.push("The prompt has no {{item}}, so every agent gets the same text.".into());
+            }
+            if matches!(spec.work, Work::Agent { access, .. } if access > agent.config.access) {
+                notes.push(format!("access is now {}, the ceiling in par5.toml.", agent.config.access.name()));
             }
             let budget = agent.budget(&controls, &mut notes)?;
             // A refusal that holds for every item, such as of an access level, is one error and not one for each.

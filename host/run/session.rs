@@ -10,7 +10,7 @@ use std::time::Duration;
 use super::agent::Agent;
 use super::attempt::Attempt;
 use super::clock::now_ms;
-use super::entry::{End, Entry, Halt, StopReason};
+use super::entry::{End, Entry, Halt, Problem, StopReason};
 use super::explain::one_line;
 use super::handle::{Owner, Run};
 use super::job::Job;
@@ -21,6 +21,7 @@ use crate::adapters::{Cause, Failure};
 use crate::process::{GRACE, Guard, end_marked, lock};
 
 pub const RUN_ID: &str = "PAR5_RUN_ID";
+const CROWDED: &str = "other runs, which hold all the places that the agent's max_concurrency allows";
 /// Between two looks for another process's request to cancel.
 const PACE: Duration = Duration::from_millis(100);
 
@@ -182,6 +183,7 @@ impl Session {
             };
             match self.run().peek(|state| scheduler.next(slot, state, now, admit)) {
                 Next::Start(index) => {
+                    self.note_crowding(false);
                     let Err(error) = self.owner.append(Entry::Start { at: now, index, slot }) else {
                         return Some(index);
                     };
@@ -193,12 +195,25 @@ impl Session {
                 }
                 Next::Wait(until) => {
                     self.share_pause(&mut scheduler, now);
+                    self.note_crowding(
+                        self.job.agent().is_some_and(|it| lock(&it.throttle).is_full(it.config.max_concurrency)),
+                    );
                     let left = until.map_or(PACE, |until| Duration::from_millis(until.saturating_sub(now)).min(PACE));
                     scheduler = self.changed.wait_timeout(scheduler, left).unwrap_or_else(PoisonError::into_inner).0;
                 }
                 Next::Done => return None,
             }
         }
+    }
+
+    /// Says why nothing runs, for as long as it is that other runs leave the agent no place.
+    fn note_crowding(&self, is_full: bool) {
+        let news = self.run().peek(|state| match (state.waiting_on.as_deref(), is_full && state.running.is_empty()) {
+            (None, true) => Some(Some(CROWDED.to_owned())),
+            (Some(CROWDED), false) => Some(None),
+            _ => None,
+        });
+        let _ = news.map(|on| self.owner.append(Entry::Waiting { on }));
     }
 
     /// Takes on a pause that another run of the same agent has met.
@@ -228,7 +243,14 @@ impl Session {
         let row = pointed_row(&run.list, index, &pointed);
         let follow_up = report.and_then(|report| report.follow_up.clone());
         let (outcome, end) = Attempt::new(self, slot, row, &folder, follow_up).run(workspace);
-        (workspace.leave(index).map_err(trouble).map_or(Outcome::Interrupted, |()| outcome), end)
+        match workspace.leave(index).map_err(trouble) {
+            Ok(true) => (outcome, end),
+            Ok(false) => {
+                let problem = Problem { cause: "deleted its worktree".into(), line: "its edits went with it".into() };
+                (Outcome::Unfit, End { error: Some(Arc::new(problem)), ..end })
+            }
+            Err(()) => (Outcome::Interrupted, end),
+        }
     }
 
     fn settle(&self, slot: usize, outcome: Outcome, mut end: End) {

@@ -30,7 +30,7 @@ pub struct State {
     pub printed: usize,
     pub printed_both: usize,
     pub paused_until: Option<u64>,
-    /// What an active run's launcher is waiting for.
+    /// What holds back every start of an active run.
     pub waiting_on: Option<String>,
     pub notes: Vec<String>,
     /// What a merge is doing. The phase stays as the run left it.

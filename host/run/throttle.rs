@@ -38,6 +38,10 @@ impl Throttle {
         Ok(())
     }
 
+    pub fn is_full(&self, most: Option<usize>) -> bool {
+        most.is_some_and(|most| self.running >= most)
+    }
+
     pub fn leave(&mut self, succeeded: bool) {
         self.running -= 1;
         if let (Some(limit), true) = (&mut self.limit, succeeded) {

@@ -65,16 +65,20 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// Called however the attempt went, after its check and before its end is in the journal.
-    pub fn leave(&mut self, index: usize) -> Result<()> {
-        let Some(worktree) = &self.worktree else { return Ok(()) };
+    /// Called however the attempt went, after its check and before its end is in the journal. Returns false if the item
+    /// has deleted its worktree; the next gets a new one.
+    pub fn leave(&mut self, index: usize) -> Result<bool> {
+        if let Some(deleted) = self.worktree.take_if(|worktree| !worktree.root().is_dir()) {
+            return deleted.write_off().map(|()| false);
+        }
+        let Some(worktree) = &self.worktree else { return Ok(true) };
         let record = |change| worktrees::record_change(&self.session.owner, index, change);
         if let Some(path) = worktree.save(index, record)? {
             let example = one_line(&path.to_string_lossy());
             let text = format!("New files that the check left, such as {example}, are in no item's change.");
             self.session.noted_leftovers.call_once(|| self.session.record(Entry::Note { text }));
         }
-        Ok(())
+        Ok(true)
     }
 
     fn create(&self, store: &'a Store, index: usize) -> Result<Option<Slot<'a>>> {

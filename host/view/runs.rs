@@ -46,7 +46,8 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
     let Preview { spec, count, slots, notes, items } = preview;
     let what = plural(*count, if spec.agent().is_some() { "agent" } else { "command" });
     let place = format!("{}{}", if spec.base.is_some() { "worktrees of " } else { "" }, spec.cwd.display());
-    let mut text = format!("Dry run, nothing started: {what} would run in {place}, {slots} at once.\n");
+    let through = spec.launcher.as_ref().map(|name| format!(" through the launcher {name}")).unwrap_or_default();
+    let mut text = format!("Dry run, nothing started: {what} would run in {place}{through}, {slots} at once.\n");
     text.extend(notes.iter().map(|note| format!("{note}\n")));
     let most = budget.map_or(usize::MAX, |budget| (budget / 16).max(100));
     for planned in items {

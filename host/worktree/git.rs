@@ -11,6 +11,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use crate::process::is_shortage;
+
 /// `merge-tree --write-tree` came with this version.
 const MINIMUM_VERSION: (u32, u32) = (2, 38);
 
@@ -63,6 +65,9 @@ const SETTINGS: [&str; 9] = [
     "gc.auto=0",
     "submodule.recurse=false",
 ];
+
+/// How git says that it could not start a process or a thread of its own.
+const SHORTAGES: [&str; 2] = ["cannot fork", "Resource temporarily unavailable"];
 
 /// Where git runs, and on which index.
 #[derive(Clone, Debug)]
@@ -195,7 +200,23 @@ impl Call<'_> {
         }
     }
 
+    /// Waits out a shortage of processes or descriptors, which other slots will relieve.
     fn output(mut self) -> Result<Output> {
+        let deadline = Instant::now() + Duration::from_secs(30);
+        loop {
+            let result = self.try_output();
+            let is_short = match &result {
+                Ok(output) => !output.status.success() && SHORTAGES.iter().any(|sign| has(&output.stderr, sign)),
+                Err(error) => error.downcast_ref().is_some_and(is_shortage),
+            };
+            if !is_short || Instant::now() > deadline {
+                return result;
+            }
+            std::thread::sleep(Duration::from_millis(fastrand::u64(20..100)));
+        }
+    }
+
+    fn try_output(&mut self) -> Result<Output> {
         let calls = &self.git.calls;
         let mut stdin = tempfile::NamedTempFile::new_in(calls)
             .and_then(|mut file| file.write_all(&self.input).and_then(|()| file.rewind()).map(|()| file))
@@ -210,6 +231,10 @@ impl Call<'_> {
             output => output.context("cannot start git"),
         }
     }
+}
+
+fn has(output: &[u8], text: &str) -> bool {
+    memchr::memmem::find(output, text.as_bytes()).is_some()
 }
 
 fn failure(name: &str, output: &Output) -> anyhow::Error {

@@ -60,6 +60,7 @@ impl Store {
 
     /// Keeps the base from git's garbage collection.
     pub fn keep_base(&self) -> Result<()> {
+        self.base_tree()?;
         self.update_refs(&format!("update refs/par5/{}/base {}\n", self.id, self.base.commit))
     }
 
@@ -109,6 +110,13 @@ impl Store {
             self.forget([index])?;
         }
         files::remove(&patch)
+    }
+
+    pub(super) fn base_tree(&self) -> Result<String> {
+        let name = format!("{}^{{tree}}", self.base.commit);
+        let (exists, tree) = self.git.call(&["rev-parse", "--quiet", "--verify", &name]).answer()?;
+        ensure!(exists, "the run's base is no longer in the repository. Start a new run of its pending items.");
+        Ok(String::from_utf8(tree)?.trim_end().into())
     }
 
     pub(super) fn snapshot(&self, also: &BTreeSet<PathBuf>) -> Result<Snapshot> {

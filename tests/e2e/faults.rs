@@ -146,6 +146,10 @@ mod as_root {
             let run = server.shell_with("sleep 0.05", numbers(100), json!({"concurrency": concurrency}));
             run.assert_all_ok();
             assert_eq!(run.column("attempts"), ["1"; 100]);
+            let init = "git init -q; git -c user.name=t -c user.email=t@localhost commit -q --allow-empty -m start";
+            server.shell(init, ["once"]).assert_all_ok();
+            let options = json!({"concurrency": concurrency.min(25), "worktree": true});
+            server.shell_with("echo >f$item; exec sleep 0.2", numbers(40), options).assert_all_ok();
         }
     }
 }

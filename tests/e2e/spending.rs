@@ -195,3 +195,27 @@ fn an_item_that_is_always_refused_is_named_and_holds_up_no_other() {
     assert_has(&server.summary(&run), "could not sign in, at item 2");
     assert_eq!(server.resume(&run, json!({})).statuses(), ["ok", "pending", "ok", "ok", "ok"]);
 }
+
+#[test]
+fn a_resume_keeps_to_an_access_ceiling_that_was_lowered_meanwhile() {
+    let sandbox = Sandbox::new().fake_claude("case $* in *acceptEdits*) answer edit;; *) answer full;; esac");
+    let mut server = sandbox.server();
+    let run = server.agent("claude", "{{item}}", numbers(2), json!({"max_items": 1}));
+    sandbox.config("[agents.claude]\naccess = 'edit'");
+    let run = server.resume(&run, json!({}));
+    assert_eq!(run.column("output"), ["full", "edit"]);
+    assert_has(&server.summary(&run), "access is now edit");
+}
+
+#[test]
+fn a_run_says_when_it_waits_for_another_to_free_the_agent() {
+    let body = "until [ -e go ]; do sleep 0.02; done; answer ok";
+    let sandbox = Sandbox::new().fake_claude(body).config("[agents.claude]\nmax_concurrency = 1");
+    let mut server = sandbox.server();
+    server.agent("claude", "{{item}}", ["first"], json!({"wait_seconds": 0}));
+    sandbox.until_lines("started", 1);
+    let run = server.agent("claude", "{{item}}", ["second"], json!({"wait_seconds": 0}));
+    until("it says why", || server.summary(&run).contains("Waiting for other runs"));
+    sandbox.write("go", "");
+    assert!(server.finish(run.id())["message"].is_null());
+}

@@ -90,6 +90,11 @@ impl<'a> Slot<'a> {
         if self.note("item").exists() { Ok(()) } else { self.delete() }
     }
 
+    /// Gives up a worktree that its item has deleted. What earlier attempts saved stays as it was.
+    pub fn write_off(self) -> Result<()> {
+        self.delete()
+    }
+
     pub(super) fn salvage(
         store: &'a Store,
         name: &str,
@@ -135,8 +140,7 @@ impl<'a> Slot<'a> {
         let name = store.worktree_name(name);
         let (root, git_dir) = (store.folder.join(&name), store.base.common_dir.join("worktrees").join(name));
         let git = Git::at(&root, &git_dir, &store.folder.join("calls"));
-        let base_tree = store.git.call(&["rev-parse", &format!("{}^{{tree}}", store.base.commit)]).text();
-        let base_tree = base_tree.context("the run's base is no longer in the repository")?;
+        let base_tree = store.base_tree()?;
         Ok(Self { store, root, git_dir, git, base_tree, prepared: BTreeSet::new(), spared: Vec::new() })
     }
 

@@ -79,6 +79,17 @@ fn a_checks_new_files_are_in_no_change_and_its_edits_are() {
 }
 
 #[test]
+fn an_item_that_deletes_its_worktree_fails_alone() {
+    let sandbox = small();
+    let command = "touch new$item; if [ $item = 2 ]; then rm -rf \"$PWD\"; fi";
+    let mut server = sandbox.server();
+    let run = server.isolated(command, numbers(3), json!({"concurrency": 1}));
+    assert_eq!(run.column("error"), ["", "deleted its worktree: its edits went with it", ""]);
+    assert_eq!(server.merge(&run, json!({})), ["merged", "", "merged"]);
+    sandbox.assert_no_worktree();
+}
+
+#[test]
 fn a_failing_set_up_stops_the_run_with_its_reason_and_fails_no_item() {
     let sandbox = small().config("[worktree]\nsetup = 'cat ~/lockfile'");
     let mut server = sandbox.server();
