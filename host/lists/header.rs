@@ -73,7 +73,8 @@ pub fn sign_of_a_row<'a>(sample: &'a [Record], at: usize) -> Option<&'a str> {
     // Columns may well be named for years, dates or times, or be numbered in order.
     let data: Vec<_> = cells.filter(|(position, cell)| is_like_below(*position, cell, is_data)).collect();
     let is_numbered = data.len() > 2 && data.iter().map(|(_, cell)| cell.parse().unwrap_or(f64::NAN)).is_sorted();
-    data.into_iter().map(|(_, cell)| cell).find(|cell| !is_numbered && !has_usual_name(record) && !is_time(cell))
+    let is_name = |(position, cell): &(usize, &str)| is_time(cell) && !is_mostly(sample, at, *position, is_time);
+    data.into_iter().find(|cell| !is_numbered && !has_usual_name(record) && !is_name(cell)).map(|(_, cell)| cell)
 }
 
 /// Whether the record at `at` has a name above a column of data, which is the surest sign of a header.
@@ -126,7 +127,9 @@ fn is_title(sample: &[Record], at: usize, width: usize) -> bool {
 /// "Exported May 5, 2024" has two cells too, but a blank line and names follow it.
 fn may_be_note(sample: &[Record], at: usize) -> bool {
     let has_data = |record: &Record| record.filled().any(is_data);
-    (has_data(&sample[at]) || is_sentence(&sample[at])) && is_set_apart(sample, at) && !has_data(&sample[at + 1])
+    let record = &sample[at];
+    let has_gap = record.filled().count() < record.extent() && !record.cells[0].trim().is_empty();
+    (has_data(record) || is_sentence(record) || has_gap) && is_set_apart(sample, at) && !has_data(&sample[at + 1])
 }
 
 fn has_usual_name(record: &Record) -> bool {

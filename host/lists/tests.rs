@@ -156,6 +156,7 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         ("a.csv", "src/a.py,TODO\nsrc/b.py,12\nsrc/c.py,7\n", "line 1 has \"src/a.py\""),
         ("a.csv", "Staff list\nwho; role\nal; dev\n", "line 2 has 2 cells and line 1 only 1"),
         ("a.csv", "Staff, by team\n\nwho, role\nal, dev\n", "either line 1 or line 3 could be the header"),
+        ("a.csv", "alice,2020-01-01\nbob,2021-01-01\n", "line 1 has \"2020-01-01\""),
         ("a.csv", "alice,30\nbob,40\n", "line 1 has \"30\", which looks like data"),
         ("a.csv", "Full name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
         ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 2 has 3 cells and line 1 only 2"),
@@ -223,6 +224,7 @@ fn any_bytes_are_read_or_refused() {
 fn a_table_of_text_alone_is_found_under_its_title_whatever_its_columns_are_called() {
     for text in [
         "Staff list,,2024-05-05\n,,\nwho,role,team\nal,dev,a\nbo,ops,b\n",
+        "Staff list,,Made in May\n\nwho,role,team\nal,dev,a\nbo,ops,b\n",
         "Staff, by team\n\nname, role\nal, dev\nbo, ops\n",
         "# exported by tool, v2\nwho, role\nal, dev\nbo, ops\n",
         "Staff list\nname; role\nal; dev\nbo; ops\n",
