@@ -1,5 +1,6 @@
 //! The engine: what to run, a scheduler that does no I/O, the executor, and the record.
 
+mod account;
 mod agent;
 mod agent_attempt;
 mod attempt;

@@ -7,21 +7,17 @@ use std::sync::{Arc, Condvar, Mutex, Once, PoisonError};
 use std::thread;
 use std::time::Duration;
 
-use super::agent::Agent;
 use super::attempt::Attempt;
 use super::clock::now_ms;
 use super::entry::{End, Entry, Halt, Problem, StopReason};
-use super::explain::one_line;
 use super::handle::{Owner, Run};
 use super::job::Job;
 use super::scheduler::{Next, Outcome, Scheduler};
 use super::workspace::{Workspace, pointed_row};
 use super::worktrees::drop_spent_refs;
-use crate::adapters::{Cause, Failure};
 use crate::process::{GRACE, Guard, end_marked, lock};
 
 pub const RUN_ID: &str = "PAR5_RUN_ID";
-const CROWDED: &str = "other runs, which hold all the places that the agent's max_concurrency allows";
 /// Between two looks for another process's request to cancel.
 const PACE: Duration = Duration::from_millis(100);
 
@@ -91,28 +87,6 @@ impl Session {
         if let Err(error) = self.owner.append(entry) {
             self.halt(self.unrecorded(&error));
         }
-    }
-
-    /// Acts on a failure that belongs to the account and not to the item. Gives the halt, if it stops the run.
-    pub fn account_trouble(&self, agent: &Agent, index: usize, failure: &Failure) -> Option<Halt> {
-        let (name, message) = (&agent.config.name, one_line(&failure.message));
-        let halt = match failure.cause {
-            Cause::Auth => StopReason::Auth.because(format!(
-                "{name} could not sign in, at item {index}: {message}\nMend its login or API key. Some clients give this \
-                 server no keys unless they are told to."
-            )),
-            Cause::RateLimit(wait_seconds) => {
-                let (now, mut throttle) = (now_ms(), lock(&agent.throttle));
-                throttle.limited(now, wait_seconds);
-                let (until, is_lasting) = (throttle.paused_until(now), throttle.is_lasting(now));
-                drop(throttle);
-                self.record(Entry::Pause { until: until? });
-                is_lasting.then(|| StopReason::RateLimit.because(format!("{name} met a lasting limit: {message}")))?
-            }
-            Cause::Transient | Cause::Other => return None,
-        };
-        self.halt(halt.clone());
-        Some(halt)
     }
 
     /// Runs to the end, on the calling thread.
@@ -203,30 +177,6 @@ impl Session {
                 }
                 Next::Done => return None,
             }
-        }
-    }
-
-    /// Says why nothing runs, for as long as it is that other runs leave the agent no place.
-    fn note_crowding(&self, is_full: bool) {
-        let news = self.run().peek(|state| match (state.waiting_on.as_deref(), is_full && state.running.is_empty()) {
-            (None, true) => Some(Some(CROWDED.to_owned())),
-            (Some(CROWDED), false) => Some(None),
-            _ => None,
-        });
-        let _ = news.map(|on| self.owner.append(Entry::Waiting { on }));
-    }
-
-    /// Takes on a pause that another run of the same agent has met.
-    fn share_pause(&self, scheduler: &mut Scheduler, now: u64) {
-        let Some(agent) = self.job.agent() else { return };
-        let throttle = lock(&agent.throttle);
-        let (Some(until), is_lasting) = (throttle.paused_until(now), throttle.is_lasting(now)) else { return };
-        drop(throttle);
-        if self.run().peek(|state| state.paused_until) != Some(until) {
-            let _ = self.owner.append(Entry::Pause { until });
-        }
-        if is_lasting {
-            scheduler.halt(StopReason::RateLimit.because(format!("{} met a lasting limit.", agent.config.name)));
         }
     }
 
