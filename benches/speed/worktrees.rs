@@ -2,7 +2,7 @@
 
 use crate::Options;
 use crate::measure::{Turn, interleave, report, report_ratio, sandbox, timed};
-use crate::support::{Run, Sandbox, json};
+use crate::support::{Run, json};
 
 const FILES: usize = 10_000;
 const ITEMS: usize = 500;
@@ -14,12 +14,6 @@ fn name(number: usize) -> String {
     format!("folder{}/file{number}", number % 200)
 }
 
-fn sh(sandbox: &Sandbox, script: &str) -> String {
-    let output = sandbox.command("sh").args(["-ec", script]).output().expect("a shell");
-    assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8_lossy(&output.stdout).into_owned()
-}
-
 fn kilobytes(du: &str) -> f64 {
     du.lines().filter_map(|line| line.split('\t').next()?.parse::<f64>().ok()).sum()
 }
@@ -29,9 +23,9 @@ pub fn worktree(options: &Options) {
     for number in 0..FILES {
         sandbox.write(name(number), format!("one of the lines of file {number}\n").repeat(64));
     }
-    let checkout = kilobytes(&sh(&sandbox, "du -sk ."));
-    sh(&sandbox, "git init -q; git add .; git -c gc.auto=0 -c user.name=b -c user.email=b@localhost commit -qm all");
-    sh(&sandbox, "git gc -q");
+    let checkout = kilobytes(&sandbox.sh("du -sk ."));
+    sandbox.sh("git init -q; git add .; git -c gc.auto=0 -c user.name=b -c user.email=b@localhost commit -qm all");
+    sandbox.sh("git gc -q");
 
     let (mut server, mut disk, mut merges) = (sandbox.server(), Vec::new(), Vec::new());
     let list = server.list((0..ITEMS).map(name));
@@ -54,14 +48,13 @@ pub fn worktree(options: &Options) {
         run.assert_all_ok();
         disk.push(kilobytes(&sandbox.read("../home/du")) / checkout);
         merges.push(timed(|| server.text("merge_run", json!({"run_id": run.id()}))).0);
-        assert_eq!(sh(&sandbox, "git status --porcelain; git checkout -q .").lines().count(), ITEMS);
+        assert_eq!(sandbox.sh("git status --porcelain; git checkout -q .").lines().count(), ITEMS);
         seconds / ITEMS as f64
     });
     let naive: Turn = Box::new(|| {
         // Git can fail on another git's half-made worktree, so each step may take a second try.
         let each = "twice() { \"$@\" || \"$@\"; }; twice git worktree add -q --detach ../tmp/$0 && twice git worktree remove ../tmp/$0";
-        timed(|| sh(&sandbox, &format!("seq {NAIVE_ITEMS} | xargs -n1 -P{SLOTS} sh -c '{each}'"))).0
-            / NAIVE_ITEMS as f64
+        timed(|| sandbox.sh(&format!("seq {NAIVE_ITEMS} | xargs -n1 -P{SLOTS} sh -c '{each}'"))).0 / NAIVE_ITEMS as f64
     });
     let times = interleave(options.rounds.min(3), &mut [ours, naive]);
     report("500 items on 10,000 files, 8 at once: ms an item", times[0].iter().map(|seconds| seconds * 1000.0));

@@ -6,4 +6,4 @@ mod settings;
 
 pub use environment::Environment;
 pub use file::{Access, Launcher, Worktree};
-pub use settings::{Agent, Args, MAX_CONCURRENCY, Settings, Wait};
+pub use settings::{Agent, Args, MAX_CONCURRENCY, Settings, Wait, unless_zero};

@@ -191,6 +191,6 @@ fn batch_size(text: &str) -> Option<usize> {
     digits.parse().ok().filter(|size| (1..=MAX_CONCURRENCY).contains(size))
 }
 
-fn unless_zero(seconds: f64) -> Option<Duration> {
+pub fn unless_zero(seconds: f64) -> Option<Duration> {
     Duration::try_from_secs_f64(seconds).ok().filter(|duration| !duration.is_zero())
 }

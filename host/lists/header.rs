@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 
 use super::cells::{is_data, is_path, is_time, is_usual_name};
-use super::columns::same_name;
 use super::records::Record;
 
 /// The first record that is as wide as the table, or the one that names `column`.
@@ -15,8 +14,7 @@ pub fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
         1 => header_of_one_column(sample),
         _ => (0..sample.len()).find(|&at| !is_title(sample, at, width)).unwrap_or(0),
     };
-    let names_column =
-        |at: &usize| column.is_some_and(|column| sample[*at].filled().any(|cell| same_name(cell, column)));
+    let names_column = |at: &usize| column.is_some_and(|column| sample[*at].names(column));
     let named = (found..sample.len()).chain(0..found).find(names_column);
     if let Some(named) = named.filter(|&at| at <= found || sample[at].filled().count() >= width) {
         return Ok(named);
@@ -74,7 +72,7 @@ pub fn sign_of_a_row<'a>(sample: &'a [Record], at: usize) -> Option<&'a str> {
     let data: Vec<_> = cells.filter(|(position, cell)| is_like_below(*position, cell, is_data)).collect();
     let is_numbered = data.len() > 2 && data.iter().map(|(_, cell)| cell.parse().unwrap_or(f64::NAN)).is_sorted();
     let is_name = |(position, cell): &(usize, &str)| is_time(cell) && !is_mostly(sample, at, *position, is_time);
-    data.into_iter().find(|cell| !is_numbered && !has_usual_name(record) && !is_name(cell)).map(|(_, cell)| cell)
+    data.into_iter().find(|cell| !is_numbered && !is_name(cell)).map(|(_, cell)| cell)
 }
 
 /// Whether the record at `at` has a name above a column of data, which is the surest sign of a header.

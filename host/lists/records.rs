@@ -7,7 +7,7 @@ use std::borrow::Cow;
 
 use anyhow::{Result, bail, ensure};
 
-use super::columns::MAX_COLUMNS;
+use super::columns::{MAX_COLUMNS, same_name};
 
 pub struct Record<'a> {
     pub line: usize,
@@ -18,6 +18,10 @@ impl Record<'_> {
     /// How many cells there are, up to the last that is not blank.
     pub fn extent(&self) -> usize {
         self.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1)
+    }
+
+    pub fn names(&self, column: &str) -> bool {
+        self.filled().any(|cell| same_name(cell, column))
     }
 
     pub fn filled(&self) -> impl Iterator<Item = &str> {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::List;
 use super::cells::{is_data, is_usual_name};
-use super::columns::{self, Notes, excerpt, same_name};
+use super::columns::{self, Notes, excerpt};
 use super::header::{commonest, find_header, is_prose_under_a_name, sign_of_a_row};
 use super::records::{Record, Records};
 
@@ -159,10 +159,9 @@ fn likeliest_delimiter(text: &str, usual: char, column: Option<&str>) -> Option<
         let (width, count) = commonest(sample.iter().map(|record| record.cells.len()).filter(|&width| width > 1))?;
         // Otherwise this is one column, some of whose cells hold the character.
         let first_wide = sample.iter().position(|record| record.cells.len() > 1)?;
-        let names_column = |at: usize| column.is_some_and(|it| sample[at].filled().any(|cell| same_name(cell, it)));
         // A spreadsheet puts no quotes around a cell for holding a character that is not its delimiter.
         let is_one_column = match column {
-            Some(_) => (0..first_wide).any(names_column) && !(first_wide..sample.len()).any(names_column),
+            Some(column) => sample.iter().rposition(|record| record.names(column)).is_some_and(|at| at < first_wide),
             None => is_prose_under_a_name(&sample, first_wide) && is_no_table(&sample, first_wide),
         };
         let starts_with_names =

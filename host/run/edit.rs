@@ -46,9 +46,10 @@ impl Edit {
 
 impl MergeEnd {
     pub const CANCELLED: &str = "the merge was cancelled.";
+    pub(super) const INTERRUPTED: &str = "the merge was interrupted. Merge again to complete it.";
 
     pub(super) fn interrupted() -> Self {
-        Self { error: Some("the merge was interrupted. Merge again to complete it.".into()), ..Self::default() }
+        Self { error: Some(Self::INTERRUPTED.into()), ..Self::default() }
     }
 
     pub(super) fn add(&mut self, outcomes: &Outcomes) {

@@ -48,6 +48,18 @@ struct Live {
     closed: bool,
 }
 
+impl Live {
+    fn require_open(&self) -> Result<()> {
+        ensure!(!self.closed, "par5-mcp is shutting down. Try again once it has restarted.");
+        Ok(())
+    }
+
+    fn add_guard(&mut self, guard: Arc<Guard>) {
+        self.guards.retain(|guard| !guard.has_exited());
+        self.guards.push(guard);
+    }
+}
+
 pub enum Started {
     Run(Arc<Run>),
     DryRun(Box<Preview>),
@@ -244,9 +256,8 @@ impl Engine {
     /// Has `interrupt` and `shut_down` reach a guard that belongs to no session.
     pub(super) fn enlist(&self, guard: &Arc<Guard>) -> Result<()> {
         let mut live = lock(&self.live);
-        ensure!(!live.closed, "par5-mcp is shutting down. Try again once it has restarted.");
-        live.guards.retain(|guard| !guard.has_exited());
-        live.guards.push(guard.clone());
+        live.require_open()?;
+        live.add_guard(guard.clone());
         Ok(())
     }
 
@@ -290,13 +301,12 @@ impl Engine {
         publish(&job)?;
 
         let mut live = lock(&self.live);
-        ensure!(!live.closed, "par5-mcp is shutting down. Try again once it has restarted.");
+        live.require_open()?;
         let session = Arc::new(Session::new(owner, job, guard.clone()));
         live.sessions.retain(|session| session.strong_count() > 0);
         live.sessions.push(Arc::downgrade(&session));
         start_thread("run", move || session.drive())?;
-        live.guards.retain(|guard| !guard.has_exited());
-        live.guards.push(guard);
+        live.add_guard(guard);
         Ok(())
     }
 

@@ -70,7 +70,6 @@ impl Job {
                 "The limit on open files allows {slots} items at once, not {wanted}. Raise `ulimit -n`."
             ));
         }
-        let timeout = controls.timeout_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let (retries, max_failures, max_items) = (spec.retries, spec.max_failures, controls.max_items);
         let check = spec.check.as_deref().map(command).transpose().context("in the check")?;
         if let (Task::Agent(_), Some(check)) = (&task, &check) {
@@ -83,7 +82,7 @@ impl Job {
             worktree: settings.worktree.clone(),
             worktrees: None,
             rules: Rules { slots, retries, max_failures, max_items, budget },
-            timeout: timeout.filter(|timeout| !timeout.is_zero()),
+            timeout: controls.timeout_seconds.and_then(config::unless_zero),
             controls,
             idle,
             notes,

@@ -76,7 +76,7 @@ fn wants_an_item(check: &str) -> bool {
 /// An item may make the tests loop for ever. Until the check has passed once, nothing says how long it should take.
 fn time_limit(asked_seconds: Option<f64>, slowest_pass: Option<Duration>) -> Option<Duration> {
     match asked_seconds {
-        Some(seconds) => Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero()),
+        Some(seconds) => config::unless_zero(seconds),
         None => slowest_pass.map(|pass| (pass * 10).max(Duration::from_mins(5))),
     }
 }
@@ -205,7 +205,7 @@ impl Merger {
     }
 
     fn proceed(&self) -> Result<()> {
-        ensure!(!self.engine.is_closed(), "the merge was interrupted. Merge again to complete it.");
+        ensure!(!self.engine.is_closed(), MergeEnd::INTERRUPTED);
         ensure!(!self.owner.run.record.cancel_request().exists(), MergeEnd::CANCELLED);
         Ok(())
     }

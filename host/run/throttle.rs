@@ -31,7 +31,7 @@ impl Throttle {
         if now < earliest {
             return Err(earliest);
         }
-        if [most, self.limit.map(|limit| limit.window)].into_iter().flatten().any(|most| self.running >= most) {
+        if self.is_full(most) || self.is_full(self.limit.map(|limit| limit.window)) {
             return Err(now + RECHECK_MS);
         }
         (self.running, self.last_start) = (self.running + 1, now);

@@ -133,7 +133,7 @@ impl View<'_> {
     }
 
     /// Agent CLIs are noisy there even when all is well.
-    fn shows_stderr(&self, index: usize) -> bool {
+    pub(super) fn shows_stderr(&self, index: usize) -> bool {
         self.run.spec.agent().is_none() || self.state.item(index).status != Status::Ok
     }
 }

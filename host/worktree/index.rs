@@ -24,6 +24,11 @@ impl Entry {
     pub fn is_absent(&self) -> bool {
         self.mode == "000000"
     }
+
+    /// Not a link or a submodule.
+    pub fn is_file(&self) -> bool {
+        self.mode.starts_with("100")
+    }
 }
 
 #[derive(Debug)]

@@ -56,7 +56,7 @@ pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<O
 
 /// A filter such as nbstripout keeps a part of a file out of git's objects, so a merge made among those would drop it.
 pub fn spare_filtered(store: &Store, now: &Snapshot, writes: &[Difference]) -> Result<()> {
-    let replaced: Vec<_> = writes.iter().filter(|write| write.old.mode.starts_with("100")).collect();
+    let replaced: Vec<_> = writes.iter().filter(|write| write.old.is_file()).collect();
     let ask = now.git.call(&["check-attr", "-z", "--stdin", "filter"]);
     let answers = ask.input_paths(replaced.iter().map(|write| &write.path)).bytes()?;
     // Each answer is the path, the attribute and its value.

@@ -37,7 +37,7 @@ impl<'a> Union<'a> {
         let git = &self.store.git;
         let mut mended = Vec::new();
         for mut file in index::differences(git, ours, &merged)? {
-            if !self.files.contains(&file.path) || !file.new.mode.starts_with("100") {
+            if !self.files.contains(&file.path) || !file.new.is_file() {
                 continue;
             }
             let read = |tree: &str| {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::run::{Status, Stream};
+use crate::run::Stream;
 use crate::view::text::printable;
 use crate::view::{View, merge, run_json};
 use crate::worktree::Outcome;
@@ -85,7 +85,7 @@ impl View<'_> {
         let (spec, item) = (&self.run.spec, self.state.item(index));
         let streams = [
             (true, if item.answer().is_some() { "answer" } else { "stdout" }, Stream::Stdout),
-            (spec.agent().is_none() || item.status != Status::Ok, "stderr", Stream::Stderr),
+            (self.shows_stderr(index), "stderr", Stream::Stderr),
             (spec.base.is_some(), "diff", Stream::Patch),
             (spec.check.is_some(), "check", Stream::Check),
         ];

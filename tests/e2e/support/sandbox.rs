@@ -103,6 +103,13 @@ impl Sandbox {
         self.command(BINARY).args(args).output().unwrap()
     }
 
+    #[track_caller]
+    pub fn sh(&self, script: &str) -> String {
+        let output = self.command("sh").args(["-ec", script]).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
     pub fn server(&self) -> Server {
         Server::spawn(self, self.command(BINARY)).initialize("test")
     }

@@ -21,13 +21,6 @@ impl Sandbox {
         self
     }
 
-    #[track_caller]
-    fn sh(&self, script: &str) -> String {
-        let output = self.command("sh").args(["-ec", script]).output().unwrap();
-        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8_lossy(&output.stdout).into_owned()
-    }
-
     /// All of the user's that is git's: HEAD, branches, stash, settings, and the index byte for byte.
     fn git_state(&self) -> String {
         self.sh("git rev-parse HEAD; git for-each-ref refs/heads refs/tags; git stash list; git config --local -l
