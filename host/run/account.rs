@@ -35,7 +35,9 @@ impl Session {
     }
 
     /// Says why nothing runs, for as long as it is that other runs leave the agent no place.
-    pub fn note_crowding(&self, is_full: bool) {
+    pub fn note_crowding(&self, is_waiting: bool) {
+        let Some(agent) = self.job.agent() else { return };
+        let is_full = is_waiting && lock(&agent.throttle).is_full(agent.config.max_concurrency);
         let news = self.run().peek(|state| match (state.waiting_on.as_deref(), is_full && state.running.is_empty()) {
             (None, true) => Some(Some(CROWDED.to_owned())),
             (Some(CROWDED), false) => Some(None),

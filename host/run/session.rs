@@ -169,9 +169,7 @@ impl Session {
                 }
                 Next::Wait(until) => {
                     self.share_pause(&mut scheduler, now);
-                    self.note_crowding(
-                        self.job.agent().is_some_and(|it| lock(&it.throttle).is_full(it.config.max_concurrency)),
-                    );
+                    self.note_crowding(true);
                     let left = until.map_or(PACE, |until| Duration::from_millis(until.saturating_sub(now)).min(PACE));
                     scheduler = self.changed.wait_timeout(scheduler, left).unwrap_or_else(PoisonError::into_inner).0;
                 }

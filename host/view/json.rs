@@ -50,7 +50,8 @@ impl View<'_> {
         Document(self, page)
     }
 
-    pub fn item_json(&self, index: usize) -> Value {
+    /// With up to `most` bytes of output.
+    pub fn item_json(&self, index: usize, most: usize) -> Value {
         let item = self.state.item(index);
         let last_merge = self.state.last_merge.as_ref().filter(|_| self.forecast);
         let merge = last_merge.and_then(|end| end.forecast(index)).or(item.merge());
@@ -64,7 +65,7 @@ impl View<'_> {
             "attempts": item.attempts,
             "duration_ms": item.duration_ms.filter(|_| item.attempts > 0),
             "error": item.error.as_ref().map(ToString::to_string),
-            "output": self.output(index, EXCERPT).1.text,
+            "output": self.output(index, most).1.text,
             "stdout_path": path(Stream::Stdout),
             "stderr_path": path(Stream::Stderr),
             "usage": usage_json(self.state.usage_of(index)),
@@ -95,7 +96,7 @@ impl Serialize for Document<'_> {
 
 impl Serialize for Items<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_seq(self.1.items.iter().map(|(index, _)| self.0.item_json(*index)))
+        out.collect_seq(self.1.items.iter().map(|(index, _)| self.0.item_json(*index, EXCERPT)))
     }
 }
 

@@ -29,7 +29,7 @@ impl View<'_> {
         out.write_all("\u{feff}".as_bytes())?;
         write_row(out, header)?;
         for (index, _) in self.state.items() {
-            let item = self.exported_item(index, LONGEST_OUTPUT);
+            let item = self.item_json(index, LONGEST_OUTPUT);
             let results = results.iter().map(|(_, pointer)| match item.pointer(pointer) {
                 None | Some(Value::Null) => String::new(),
                 Some(Value::String(text)) => text.clone(),

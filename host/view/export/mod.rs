@@ -30,19 +30,12 @@ impl View<'_> {
 
     fn jsonl(&self, out: &mut impl Write) -> Result<()> {
         for (index, _) in self.state.items() {
-            let mut item = self.exported_item(index, LONGEST);
+            let mut item = self.item_json(index, LONGEST);
             let columns = self.run.list.columns().iter().cloned().zip(self.cells(index).into_iter().map(Value::from));
             item["columns"] = columns.collect::<Map<_, _>>().into();
             writeln!(out, "{item}")?;
         }
         Ok(())
-    }
-
-    /// As `format: "json"` has it, but with up to `most` bytes of output.
-    fn exported_item(&self, index: usize, most: usize) -> Value {
-        let mut item = self.item_json(index);
-        item["output"] = self.output(index, most).1.text.into();
-        item
     }
 
     fn cells(&self, index: usize) -> Vec<String> {
