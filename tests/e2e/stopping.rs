@@ -14,7 +14,9 @@ const STUBBORN: &str = r#"echo partial; trap 'exit 0' TERM
     wait"#;
 
 fn survivors(sandbox: &Sandbox) -> Vec<String> {
-    let is_alive = |pid: &&str| std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|line| !line.is_empty());
+    // By its state, since a process in the middle of an `exec` has no command line.
+    let is_running = |status: String| !status.contains("State:\tZ") && !status.contains("State:\tX");
+    let is_alive = |pid: &&str| std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(is_running);
     sandbox.read("pids").lines().filter(is_alive).map(str::to_owned).collect()
 }
 
