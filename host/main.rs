@@ -14,11 +14,12 @@ mod template;
 mod worktree;
 
 mod config;
+mod system;
 
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    process::survive_file_size_limit();
+    system::survive_file_size_limit();
     if std::env::args_os().nth(1).is_some_and(|argument| argument == process::GUARD_ARGUMENT) {
         return if process::supervise().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     }

@@ -54,15 +54,15 @@ fn agent(engine: &Engine, settings: &Settings, name: &str) -> Result<String> {
     if let Some(switch) = agent.disabled_by {
         return Ok(format!("switched off by {switch}"));
     }
-    let adapter = engine.adapter_of(&agent)?;
+    let adapter = engine.agents(settings).adapter_of(&agent)?;
     let about = format!("{}, adapter {}", adapter.manifest.title, adapter.origin);
-    let program = match engine.program_of(&agent, &adapter) {
+    let program = match engine.agents(settings).program_of(&agent, &adapter) {
         Ok(program) => program,
         Err(error) => bail!("{error} ({about})"),
     };
     let deadline = Instant::now() + Duration::from_secs(20);
-    let (command, temp) = (format!("{} --version", quote(program.as_bytes())), engine.env.temp_dir());
-    let output = capture(&command, &temp, &temp, 1 << 20, &|| Instant::now() > deadline)?;
+    let (command, temp) = (vec![(&program).into(), "--version".into()], engine.env.temp_dir());
+    let output = capture(command, &temp, &temp, 1 << 20, &|| Instant::now() > deadline)?;
     let first = output.stdout.trim_ascii().split(|byte| *byte == b'\n').next().unwrap_or_default();
     let known = output.how == Ending::Exited(0) && !first.is_empty();
     Ok(format!("{program}, version {} ({about})", if known { line(first.trim_ascii(), 80) } else { "unknown".into() }))

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -15,8 +14,9 @@ use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{INTERRUPTED, SOME_NOT_OK, complain, say_json};
-use crate::process::{GRACE, SHORT_GRACE, start_thread};
+use crate::process::{GRACE, SHORT_GRACE};
 use crate::run::{Engine, Item, Phase, Run, State, Status, StopReason, Stream, now_ms};
+use crate::system::{FileExt, start_thread};
 use crate::view::{self, Filter, View, Voice};
 
 const PACE: Duration = Duration::from_millis(50);

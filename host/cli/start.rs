@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -16,6 +15,7 @@ use crate::lists::{self, List, MAX_LIST_BYTES, printed_items};
 use crate::run::options::{ResumeOptions, RunOptions};
 use crate::run::params::{AGENT, RESUME, RUN, STATUS};
 use crate::run::{Engine, Started};
+use crate::system::OsStrExt;
 use crate::view;
 
 pub fn run_command() -> Command {

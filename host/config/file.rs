@@ -26,6 +26,7 @@ pub struct File {
     pub agent_idle_seconds: Option<f64>,
     #[serde(deserialize_with = "whole")]
     pub max_depth: Option<usize>,
+    pub shell: Option<String>,
     pub agents: BTreeMap<String, Agent>,
     pub worktree: Worktree,
     pub launchers: BTreeMap<String, Launcher>,
@@ -91,10 +92,38 @@ pub struct Worktree {
 }
 
 #[derive(Debug, Clone, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Launcher {
+#[serde(try_from = "LauncherTable")]
+pub struct Launcher {
+    pub kind: LauncherKind,
+    /// As it is named where the processes run.
+    pub shell: Option<PathBuf>,
+}
+
+#[derive(Debug, Clone)]
+pub enum LauncherKind {
     Slurm(Vec<String>),
-    Prefix(#[serde(deserialize_with = "command")] Vec<String>),
+    Prefix(Vec<String>),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct LauncherTable {
+    slurm: Option<Vec<String>>,
+    #[serde(deserialize_with = "command")]
+    prefix: Option<Vec<String>>,
+    shell: Option<PathBuf>,
+}
+
+impl TryFrom<LauncherTable> for Launcher {
+    type Error = &'static str;
+
+    fn try_from(LauncherTable { slurm, prefix, shell }: LauncherTable) -> Result<Self, Self::Error> {
+        match (slurm, prefix) {
+            (Some(options), None) => Ok(Self { kind: LauncherKind::Slurm(options), shell }),
+            (None, Some(words)) => Ok(Self { kind: LauncherKind::Prefix(words), shell }),
+            _ => Err("expected either `slurm` or `prefix`"),
+        }
+    }
 }
 
 impl File {
@@ -147,7 +176,7 @@ fn wait<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Wait>, D::Error> {
     Wait::parse(&text).map(Some).ok_or_else(|| D::Error::custom("expected seconds or \"forever\""))
 }
 
-fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<String>, D::Error> {
+fn command<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Vec<String>>, D::Error> {
     let words = Vec::<String>::deserialize(input)?;
-    if words.is_empty() { Err(D::Error::custom("expected a program and its arguments")) } else { Ok(words) }
+    if words.is_empty() { Err(D::Error::custom("expected a program and its arguments")) } else { Ok(Some(words)) }
 }

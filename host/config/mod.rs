@@ -5,5 +5,5 @@ mod file;
 mod settings;
 
 pub use environment::Environment;
-pub use file::{Access, Launcher, Worktree};
+pub use file::{Access, LauncherKind, Worktree};
 pub use settings::{Agent, Args, MAX_CONCURRENCY, Settings, Wait, unless_zero};

@@ -24,6 +24,8 @@ pub struct Settings {
     pub keep: Option<Duration>,
     pub agent_idle: Option<Duration>,
     pub max_depth: usize,
+    /// A name on PATH, or an absolute path. Unset, it is bash where there is one.
+    pub shell: Option<PathBuf>,
     pub worktree: Worktree,
     pub launchers: BTreeMap<String, Launcher>,
     agent_args: Args,
@@ -85,6 +87,7 @@ impl Settings {
             keep: unless_zero(file.keep_days.unwrap_or(14.0) * 86_400.0),
             agent_idle: unless_zero(file.agent_idle_seconds.unwrap_or(300.0)),
             max_depth: file.max_depth.unwrap_or(1),
+            shell: file.shell.map(|text| program(env, text)),
             worktree: file.worktree,
             launchers: file.launchers,
             agent_args: Args::read(env, "PAR5_AGENT_ARGS", file.agent_args),
@@ -119,10 +122,7 @@ impl Settings {
                 let is_path = text.contains('/') || Path::new(&text).extension().is_some_and(|ext| ext == "wasm");
                 locate(text, is_path)
             }),
-            program: table.program.map(|text| {
-                let is_path = text.contains('/');
-                locate(text, is_path)
-            }),
+            program: table.program.map(|text| program(env, text)),
             args: [self.agent_args.clone(), Args::read(env, &format!("PAR5_{upper}_ARGS"), table.args)],
             model: table.model,
             env: table.env,
@@ -170,6 +170,10 @@ fn read_file(env: &Environment) -> Result<File> {
 
 fn from_config(env: &Environment, path: &Path) -> PathBuf {
     env.resolve(path, env.config_file.as_deref().and_then(Path::parent).unwrap_or(&env.cwd))
+}
+
+fn program(env: &Environment, text: String) -> PathBuf {
+    if text.contains('/') { from_config(env, text.as_ref()) } else { text.into() }
 }
 
 fn or_default<T: Default>(result: Result<T>, problem: &mut Option<String>) -> T {

@@ -10,9 +10,10 @@ use anyhow::{Result, bail, ensure};
 use super::call::{Call, LIST_ID, RUN_ID, Reply};
 use super::tool::{Effect, Tool};
 use crate::lists::{self, List, MAX_ITEMS, MAX_LIST_BYTES, printed_items};
-use crate::process::{Ending, capture, lock};
+use crate::process::{Ending, capture};
 use crate::run::params::{FROM_0, FROM_1, Kind, Param, STATUS, optional, required};
 use crate::run::{Stream, seconds};
+use crate::system::lock;
 use crate::view::text::{clip, printable};
 use crate::view::{self, Filter, View};
 
@@ -113,7 +114,13 @@ fn from_shell(call: &Call) -> Result<Reply> {
         call.is_cancelled() || engine.is_closed() || call.began.elapsed() > patience
     };
     let most = (MAX_LIST_BYTES + 2 * MAX_ITEMS) as u64;
-    let output = capture(call.arguments.text("command"), &cwd, &engine.env.temp_dir(), most, &give_up)?;
+    let output = capture(
+        engine.shell(&call.settings)?.running(call.arguments.text("command")),
+        &cwd,
+        &engine.env.temp_dir(),
+        most,
+        &give_up,
+    )?;
     let failure = match output.how {
         Ending::Exited(0) => None,
         Ending::Exited(code) => Some(format!("ended with exit code {code}")),

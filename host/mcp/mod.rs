@@ -19,8 +19,9 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::lists::MAX_LIST_BYTES;
-use crate::process::{SHORT_GRACE, start_thread};
+use crate::process::SHORT_GRACE;
 use crate::run::Engine;
+use crate::system::start_thread;
 
 /// A list at its limit, with room for JSON's quotes and escapes.
 const LONGEST_MESSAGE: usize = MAX_LIST_BYTES + (64 << 20);

@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 
 use super::call::{Call, FORMAT, LIST_ID, RUN_ID, Reply, WAIT};
 use super::tool::{Effect, Tool};
-use crate::process::lock;
 use crate::run::params::{AGENT, FILTER, FROM_1, Kind, MERGE, RESUME, RUN, optional, required};
 use crate::run::{Run, Started, State, Stream};
+use crate::system::lock;
 use crate::view::{self, Filter, JSON_PAGE, View};
 
 pub const TOOLS: &[Tool] = &[

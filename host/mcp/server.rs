@@ -20,9 +20,9 @@ use super::tool::Tool;
 use super::{list_tools, run_tools, slips};
 use crate::config::Settings;
 use crate::lists::Shelf;
-use crate::process::start_thread;
 use crate::run::Engine;
 use crate::run::params::Arguments;
+use crate::system::start_thread;
 use crate::view::text::{clip, fit};
 
 const INSTRUCTIONS: &str = "Runs a shell command or an AI coding agent on every item of a list, in parallel. Make a list \
@@ -50,7 +50,7 @@ impl Server {
     }
 
     fn choices(&self, settings: &Settings) -> Choices {
-        [("agent", self.engine.agent_names(settings)), ("launcher", settings.launchers.keys().cloned().collect())]
+        [("agent", self.engine.agents(settings).names()), ("launcher", settings.launchers.keys().cloned().collect())]
     }
 
     /// Looking at each call, and not on a timer, leaves an idle server idle.

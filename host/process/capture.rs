@@ -1,5 +1,6 @@
-//! One shell command outside any run, for its output.
+//! One command outside any run, for its output.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -16,9 +17,9 @@ pub struct Captured {
     pub stderr: String,
 }
 
-/// Runs `command` until it ends, prints `max_output` bytes, or `give_up` says so. Nothing of it is left running.
+/// Runs `argv` until it ends, prints `max_output` bytes, or `give_up` says so. Nothing of it is left running.
 pub fn capture(
-    command: &str,
+    argv: Vec<OsString>,
     cwd: &Path,
     temp: &Path,
     max_output: u64,
@@ -31,11 +32,8 @@ pub fn capture(
         .with_context(|| format!("cannot write to {}. Set TMPDIR to a folder with room", temp.display()))?;
     let (stdout, stderr) = (folder.path().join("stdout"), folder.path().join("stderr"));
     let guard = Guard::start(&[], None)?;
-    let running = guard.launch(Launch {
-        stderr: Some(stderr.clone().into()),
-        max_output,
-        ..Launch::shell(command, cwd, &stdout)
-    });
+    let running =
+        guard.launch(Launch { stderr: Some(stderr.clone().into()), max_output, ..Launch::new(argv, cwd, &stdout) });
     let ended = loop {
         match running.wait(Duration::from_millis(50)) {
             Some(ended) => break ended,

@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 
 use super::output::Output;
 use super::protocol::{Ended, Ending, GRACE, Launch, SHORT_GRACE};
-use super::spawn::{Inherited, spawn};
 use super::step::Step;
 use super::stopping::{Family, Stopping};
-use super::{is_shortage, table};
+use crate::system::is_shortage;
+use crate::system::spawn::{Inherited, spawn};
+use crate::system::table;
 
 /// How long a process that has exited may wait for what still holds its pipes, such as a `tee` that is finishing.
 const LINGER: Duration = Duration::from_millis(250);
@@ -197,13 +198,7 @@ fn spawn_either(launch: &Launch, inherited: &Inherited, stdio: [BorrowedFd; 3]) 
     if let Some(Ok(pid)) = launch.direct.as_deref().map(start) {
         return Ok(pid);
     }
-    match (start(&launch.argv), launch.argv.split_first()) {
-        // A client may give us a PATH with no shell on it.
-        (Err(error), Some((program, rest))) if error.kind() == ErrorKind::NotFound && program == "sh" => {
-            start(&[&["/bin/sh".into()], rest].concat())
-        }
-        (result, _) => result,
-    }
+    start(&launch.argv)
 }
 
 fn not_started(launch: &Launch, error: &io::Error) -> Ending {

@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::lock;
 use super::protocol::{self, Ended, Ending, Launch, Reply, Request};
+use crate::system::lock;
 
 /// The argument that makes this binary a guard.
 pub const GUARD_ARGUMENT: &str = "--guard-process";

@@ -7,7 +7,8 @@ use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use super::{Ending, is_shortage, make_private};
+use super::Ending;
+use crate::system::{is_shortage, make_private};
 
 /// Also the size that a busy pipe grows to.
 pub const BUFFER: usize = 1 << 20;

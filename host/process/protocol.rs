@@ -65,10 +65,6 @@ impl Launch {
             route: None,
         }
     }
-
-    pub fn shell(command: &str, cwd: &Path, stdout: &Path) -> Self {
-        Self::new(vec!["sh".into(), "-c".into(), command.into()], cwd, stdout)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

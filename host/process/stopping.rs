@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::SHORT_GRACE;
-use super::table::{self, Process};
+use crate::system::table::{self, Process};
 
 /// Between two looks at the process table.
 pub const PACE: Duration = Duration::from_millis(15);

@@ -16,8 +16,8 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGTERM};
 use super::child::Child;
 use super::output::BUFFER;
 use super::protocol::{self, Ended, Ending, GRACE, Request, SHORT_GRACE};
-use super::spawn::Inherited;
 use super::stopping::{Census, PACE, Stopping};
+use crate::system::spawn::Inherited;
 
 struct Supervisor {
     /// `None` once the server has gone.
@@ -203,7 +203,7 @@ impl Supervisor {
     fn keep_time(&mut self) -> Option<Instant> {
         let now = Instant::now();
         let running = self.children.iter().filter(|child| child.is_running()).count();
-        let has_orphans = || super::table::child_count().is_none_or(|count| count > running);
+        let has_orphans = || crate::system::table::child_count().is_none_or(|count| count > running);
         let wake = self.children.iter_mut().filter_map(|child| child.tick(now, &has_orphans)).min();
         if self.closing.is_none() && self.children.iter().all(|child| child.stopping.is_none()) {
             return wake;

@@ -1,45 +1,16 @@
 //! The engine: what to run, a scheduler that does no I/O, the executor, and the record.
 
-mod account;
-mod agent;
-mod agent_attempt;
-mod attempt;
-mod clock;
-mod edit;
-mod embedded;
 mod engine;
-mod entry;
-mod explain;
-mod handle;
-mod history;
-mod job;
-mod journal;
-mod launcher;
-mod merger;
-pub mod options;
-mod outputs;
-pub mod params;
-mod preview;
-mod record;
-mod scheduler;
-mod schema;
-mod session;
-mod slurm;
-mod spec;
-mod state;
-mod store;
-mod tail;
-mod throttle;
-mod transcript;
-mod workspace;
-mod worktrees;
+mod owner;
 
-pub use clock::{now_ms, seconds};
-pub use edit::MergeEnd;
-pub use engine::{Engine, Started};
-pub use entry::{Status, StopReason, Usage};
-pub use handle::Run;
-pub use outputs::Stream;
-pub use preview::Preview;
-pub use spec::{Spec, Work};
-pub use state::{Counts, Item, Phase, State};
+mod attempt;
+mod plan;
+
+mod launcher;
+mod record;
+mod schedule;
+mod state;
+
+pub use engine::{Engine, Preview, Started, options, params};
+pub use record::{Run, Stream};
+pub use state::{Counts, Item, MergeEnd, Phase, Spec, State, Status, StopReason, Usage, Work, now_ms, seconds};

@@ -1,7 +1,7 @@
 //! `$item` and `${item.X}` in a shell command.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -13,6 +13,7 @@ use super::quote::spell_out_invalid_bytes;
 use super::rewrite::{Rewriter, Style};
 use super::shell::name_length;
 use crate::lists::Row;
+use crate::system::OsStringExt;
 
 /// A command or a check, ready for any item of one list.
 #[derive(Debug)]
@@ -27,16 +28,28 @@ pub struct Command {
 /// What to spawn for one item.
 #[derive(Debug)]
 pub struct Script {
-    /// `sh -c TEXT`
-    pub argv: Vec<OsString>,
-    /// The same command with no shell, when it needs none. If this cannot be spawned, `argv` does what a shell does
-    /// about that: it reports a missing program, or runs a script that has no `#!`.
+    /// For the `-c` of bash, or of any POSIX shell.
+    pub text: OsString,
+    /// The same command with no shell, when it needs none. If this cannot be spawned, the shell gets `text`:
+    /// it reports a missing program, or runs a script that has no `#!`.
     pub direct: Option<Vec<OsString>>,
+}
+
+/// What a command's exit status is taken to mean.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Role {
+    Work,
+    Check,
+}
+
+/// The text for a shell of a command that belongs to no item, such as a merge's check.
+pub fn without_items(text: &str, _role: Role) -> String {
+    text.to_owned()
 }
 
 impl Command {
     /// `is_set` tells whether the children's environment has a variable.
-    pub fn parse(text: &str, columns: &[String], is_set: &dyn Fn(&str) -> bool) -> Result<Self> {
+    pub fn parse(text: &str, _role: Role, columns: &[String], is_set: &dyn Fn(&str) -> bool) -> Result<Self> {
         if let Some(c) = text.chars().find(|&c| c == '\0' || is_reserved(c)) {
             bail!("the command has the character U+{:04X}, which it may not. Write it with printf.", u32::from(c));
         }
@@ -53,16 +66,21 @@ impl Command {
         Ok(Self { script: finish(&script)?, readable: finish(&readable)?, direct, guards: rewriter.guards })
     }
 
-    /// An error is this item's alone.
-    pub fn render(&self, row: &Row) -> Result<Script> {
+    /// What the caller should know about the command as it is written, for a list of `total` items.
+    pub fn remark(&self, _total: usize) -> Option<String> {
+        None
+    }
+
+    /// `folder` is where it will run. An error is this item's alone.
+    pub fn render(&self, row: &Row, _folder: &Path) -> Result<Script> {
         self.guards.iter().try_for_each(|guard| guard.check(row))?;
         let render = |text: &Text| text.render(row).map(OsString::from_vec);
         let direct = self.direct.as_ref().map(|arguments| arguments.iter().map(render).collect()).transpose()?;
-        Ok(Script { argv: vec!["sh".into(), "-c".into(), render(&self.script)?], direct })
+        Ok(Script { text: render(&self.script)?, direct })
     }
 
     /// An equivalent command that a person can read and paste.
-    pub fn show(&self, row: &Row) -> Result<String> {
+    pub fn show(&self, row: &Row, _folder: &Path) -> Result<String> {
         self.guards.iter().try_for_each(|guard| guard.check(row))?;
         match String::from_utf8(self.readable.render(row)?) {
             Ok(command) => Ok(command),

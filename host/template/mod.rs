@@ -17,6 +17,6 @@ mod shell;
 #[cfg(test)]
 mod tests;
 
-pub use command::Command;
+pub use command::{Command, Role, without_items};
 pub use prompt::Prompt;
 pub use quote::quote;

@@ -1,18 +1,18 @@
 //! What needs no process, and the forms whose programs a test machine may lack. `tests/e2e/items.rs` runs the rest.
 
-use super::{Command, Prompt, quote};
+use super::{Command, Prompt, Role, quote};
 use crate::lists::List;
 
 fn command(text: &str) -> Command {
-    Command::parse(text, &[], &|name| name == "item_env").unwrap_or_else(|error| panic!("{text}: {error}"))
+    Command::parse(text, Role::Work, &[], &|name| name == "item_env").unwrap_or_else(|error| panic!("{text}: {error}"))
 }
 
 fn show(text: &str, item: &str) -> Result<String, String> {
-    command(text).show(&List::from_items([item]).unwrap().row(1)).map_err(|error| error.to_string())
+    command(text).show(&List::from_items([item]).unwrap().row(1), ".".as_ref()).map_err(|error| error.to_string())
 }
 
 fn direct(text: &str, item: &str) -> Option<Vec<String>> {
-    let script = command(text).render(&List::from_items([item]).unwrap().row(1)).unwrap();
+    let script = command(text).render(&List::from_items([item]).unwrap().row(1), ".".as_ref()).unwrap();
     Some(script.direct?.into_iter().map(|argument| argument.into_string().unwrap()).collect())
 }
 
@@ -122,12 +122,12 @@ fn only_a_plain_command_is_spawned_directly() {
 #[test]
 fn costly_slips_are_refused() {
     let columns = ["Url".to_owned()];
-    let refusal = |text| Command::parse(text, &columns, &|_| false).unwrap_err().to_string();
+    let refusal = |text| Command::parse(text, Role::Work, &columns, &|_| false).unwrap_err().to_string();
     assert!(refusal("curl ${item.uri}").contains("Use one of: Url, name, stem, ext, dir, index."));
     assert!(refusal("curl {{item}}").contains("Write $item"));
     assert!(refusal("echo '$item").contains("never closed"));
     for opening in ["$(", "${a:-", "$((", "\"$(", "eval "] {
-        assert!(Command::parse(&(opening.repeat(5000) + "x $item"), &[], &|_| false).is_err());
+        assert!(Command::parse(&(opening.repeat(5000) + "x $item"), Role::Work, &[], &|_| false).is_err());
     }
     assert!(Prompt::parse("Fix $item.", &[]).is_err());
     assert!(Prompt::parse("Fix {{item.uri}}", &columns).is_err());
@@ -151,9 +151,9 @@ fn any_text_is_taken_or_refused_and_one_without_the_item_is_left_alone() {
     let (list, mut random) = (List::from_items(["a"]).unwrap(), fastrand::Rng::with_seed(1));
     for _ in 0..5_000 {
         let text: String = (0..random.usize(1..12)).map(|_| pieces[random.usize(..pieces.len())]).collect();
-        let Ok(command) = Command::parse(&text, &[], &|_| false) else { continue };
+        let Ok(command) = Command::parse(&text, Role::Work, &[], &|_| false) else { continue };
         if !text.contains("item") {
-            assert_eq!(command.render(&list.row(1)).unwrap().argv[2], *text);
+            assert_eq!(command.render(&list.row(1), ".".as_ref()).unwrap().text, *text);
         }
     }
 }

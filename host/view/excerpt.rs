@@ -1,11 +1,11 @@
 //! Bounded looks at one item's output.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use super::View;
 use super::text::{labelled, printable};
 use crate::run::{Status, Stream};
+use crate::system::FileExt;
 
 /// The most that even an unlimited reply holds of one stream, so that memory stays flat.
 pub const LONGEST: usize = 1 << 20;

@@ -69,7 +69,7 @@ impl View<'_> {
             "stdout_path": path(Stream::Stdout),
             "stderr_path": path(Stream::Stderr),
             "usage": usage_json(self.state.usage_of(index)),
-            "answer": item.report.as_ref().and_then(|report| report.value.as_ref()),
+            "answer": item.structured_answer().and_then(|json| serde_json::from_str::<Value>(json).ok()),
             "denied": item.denied(),
             "changes": item.change().map(change_json),
             "ref": item.unmerged().map(|_| Store::ref_name(&self.run.spec.id, index)),

@@ -1,13 +1,13 @@
 //! One frame of a run as it happens.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::View;
 use super::text::{line, printable};
 use super::verdict::progress;
 use crate::run::{Stream, seconds};
+use crate::system::FileExt;
 
 impl View<'_> {
     /// The counts, then what each slot is doing.

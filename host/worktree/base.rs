@@ -1,7 +1,6 @@
 //! What every item starts from: the caller's checkout, as a commit.
 
 use std::collections::BTreeSet;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -9,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::git::{self, Git};
 use super::index::{SUBMODULE_MODE, Snapshot};
+use crate::system::{OsStrExt, OsStringExt};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Base {

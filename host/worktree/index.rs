@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::files;
 use super::git::{self, Git};
+use crate::system::OsStrExt;
 
 pub const SUBMODULE_MODE: &str = "160000";
 

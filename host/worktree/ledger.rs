@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -15,6 +14,7 @@ use sha2::{Digest, Sha256};
 
 use super::index::{self, Difference, Entry};
 use super::{Candidate, Outcomes, Store, files, git};
+use crate::system::OsStrExt;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Ledger {

@@ -20,7 +20,7 @@ fn a_bad_file_is_an_error_with_its_line_and_key() {
         ("wait_seconds = 'soon'", ["`wait_seconds`", "forever"]),
         ("[agents.claude]\n\naccess = 'all'", ["line 3, `access`", "read_only"]),
         ("[agents.claude]\nprices = { input = 1 }", ["line 2, `prices`", "output"]),
-        ("[launchers.x]\nprefix = []", ["`[launchers.x]`", "a program"]),
+        ("[launchers.x]\nprefix = []", ["`prefix`", "a program"]),
         ("agent_args = [\n  '--key', 'secret', 3,\n]", ["line 2, `agent_args`", "integer"]),
         ("agent_args = '--key secret'", ["line 1, `agent_args`", "string, expected a sequence"]),
         ("concurrency = ", ["par5.toml, line 1", "`concurrency`"]),

@@ -2,9 +2,8 @@
 
 use anyhow::Result;
 
-use super::Level;
-use super::Style;
 use super::names::{Mention, Piece};
+use super::{Level, Style};
 use crate::template::code::Language;
 use crate::template::guard::PLAIN;
 use crate::template::holes::{Fill, Hole, WORD_BREAK, is_reserved};

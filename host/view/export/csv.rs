@@ -52,7 +52,9 @@ impl View<'_> {
             columns.extend(["ref", "merge"].map(field));
         }
         let mut seen = HashSet::new();
-        for answer in self.state.items().filter_map(|(_, item)| item.report.as_ref()?.value.as_ref()) {
+        for answer in
+            self.state.items().filter_map(|(_, item)| serde_json::from_str::<Value>(item.structured_answer()?).ok())
+        {
             let fields = answer.as_object().map_or_else(
                 || vec![field("answer")],
                 |fields| {

@@ -5,7 +5,6 @@ mod save;
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 use super::git::{self, Git};
 use super::store::remove_locks;
 use super::{Change, Store, files, index};
+use crate::system::{OsStrExt, OsStringExt};
 
 /// Each becomes an argument of every reset.
 const MAX_UNIGNORED_SETUP_FILES: usize = 1000;

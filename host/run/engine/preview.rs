@@ -1,0 +1,57 @@
+//! A dry run: what the first items would do.
+
+use anyhow::Result;
+
+use crate::adapters::Request;
+use crate::lists::{List, Row};
+use crate::run::attempt::workspace::{point, pointed_row};
+use crate::run::plan::{Plan, Task};
+use crate::run::state::Spec;
+
+const SHOWN: usize = 5;
+
+pub struct Preview {
+    pub spec: Spec,
+    /// How many items would run, and how many at once.
+    pub count: usize,
+    pub slots: usize,
+    pub notes: Vec<String>,
+    pub items: Vec<Planned>,
+}
+
+#[derive(Default, serde::Serialize)]
+pub struct Planned {
+    pub index: usize,
+    pub item: String,
+    pub command: Option<String>,
+    pub stdin: Option<String>,
+    pub check: Option<String>,
+    /// Why the item would fail before it started.
+    pub error: Option<String>,
+}
+
+impl Preview {
+    pub fn new(spec: Spec, job: Plan, list: &List) -> Self {
+        let count = job.rules.max_items.unwrap_or(usize::MAX).min(list.len());
+        let items = (1..=count.min(SHOWN)).map(|index| {
+            let pointed = spec.base.as_ref().map(|base| point(base, list, index, "/WORKTREE".as_ref()));
+            let planned = plan(&spec, &job, &pointed_row(list, index, pointed.as_deref().unwrap_or_default()));
+            let planned =
+                planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
+            Planned { index, item: String::from_utf8_lossy(list.item(index)).into_owned(), ..planned }
+        });
+        Self { items: items.collect(), count, slots: job.rules.slots.min(count), notes: job.notes, spec }
+    }
+}
+
+fn plan(spec: &Spec, job: &Plan, row: &Row) -> Result<Planned> {
+    let (command, stdin) = match &job.task {
+        Task::Shell(command) => (command.show(row, &spec.cwd)?, None),
+        Task::Agent(agent) => {
+            let request = agent.request(row, None, &spec.output_dir)?;
+            agent.show(&Request { budget_usd: job.rules.budget.cost_usd, ..request })?
+        }
+    };
+    let check = job.check.as_ref().map(|check| check.show(row, &spec.cwd)).transpose()?;
+    Ok(Planned { command: Some(command), stdin, check, ..Planned::default() })
+}

@@ -1,0 +1,6 @@
+//! Whoever holds a run's lock.
+
+mod account;
+pub mod edits;
+mod merge;
+pub mod session;

@@ -1,0 +1,65 @@
+//! What the journal says of an item's work in a worktree, and of the latest merge.
+
+use serde::{Deserialize, Serialize};
+
+use crate::worktree::{Change, Outcome, Outcomes};
+
+#[derive(Debug, Default, Clone)]
+pub struct Edit {
+    pub change: Option<Change>,
+    pub merge: Option<Outcome>,
+    /// The commit that was merged before the item ran again. Only what it did since is left to merge.
+    pub landed: Option<String>,
+}
+
+/// How a merge ended. Its outcomes are entries of their own, unless it was a dry run.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MergeEnd {
+    pub dry_run: bool,
+    /// The items that it decided on.
+    pub outcomes: Vec<(usize, Outcome)>,
+    /// Whether there was a check, which what it merged has passed.
+    pub checked: bool,
+    pub error: Option<String>,
+}
+
+impl Edit {
+    /// The change, if it is neither merged nor discarded.
+    pub fn unmerged(&self) -> Option<&Change> {
+        self.change.as_ref().filter(|_| !self.is_settled())
+    }
+
+    pub fn is_settled(&self) -> bool {
+        matches!(self.merge, Some(Outcome::Merged | Outcome::Unchanged | Outcome::Discarded))
+    }
+
+    /// For a new attempt, which carries on from the change unless that was discarded.
+    pub fn reopen(&mut self) {
+        match self.merge.take() {
+            Some(Outcome::Discarded) => (self.change, self.landed) = (None, None),
+            Some(Outcome::Merged) => self.landed = self.change.as_ref().map(|change| change.commit.clone()),
+            _ => {}
+        }
+    }
+}
+
+impl MergeEnd {
+    pub const CANCELLED: &str = "the merge was cancelled.";
+    pub const INTERRUPTED: &str = "the merge was interrupted. Merge again to complete it.";
+
+    pub fn interrupted() -> Self {
+        Self { error: Some(Self::INTERRUPTED.into()), ..Self::default() }
+    }
+
+    pub fn add(&mut self, outcomes: &Outcomes) {
+        let all: Outcomes = self.outcomes.drain(..).chain(outcomes.clone()).collect();
+        self.outcomes = all.into_iter().collect();
+    }
+
+    /// What a dry run found for the item.
+    pub fn forecast(&self, index: usize) -> Option<&Outcome> {
+        let position = self.outcomes.binary_search_by_key(&index, |(index, _)| *index).ok();
+        position.filter(|_| self.dry_run).map(|position| &self.outcomes[position].1)
+    }
+}

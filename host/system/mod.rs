@@ -1,0 +1,21 @@
+//! What differs by system. Outside this folder and `process/`, no code calls Unix.
+
+#![allow(unsafe_code, reason = "`posix_spawn` with a new session, and signals' dispositions, have no safe wrapper")]
+
+mod folders;
+mod limits;
+pub mod spawn;
+pub mod table;
+
+/// Paths as bytes, and reading at an offset.
+pub use std::os::unix::ffi::{OsStrExt, OsStringExt};
+pub use std::os::unix::fs::FileExt;
+
+pub use folders::{FOLDS_CASE, is_ours, make_private, user_id};
+pub use limits::{is_shortage, slots_allowed, start_thread, survive_file_size_limit};
+pub use table::ancestors_variable;
+
+/// Locks a mutex even if a thread panicked with it: one failed call must not fail every later one.
+pub fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
