@@ -31,6 +31,6 @@ fn main() -> ExitCode {
         return ExitCode::FAILURE;
     }
     // Stdout is the protocol's, or the items'.
-    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(tracing::Level::WARN).without_time().init();
+    tracing_subscriber::fmt().with_writer(system::stderr).with_max_level(tracing::Level::WARN).without_time().init();
     cli::main()
 }

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, value_parser};
 
-use super::{complain, flags};
+use super::{complain, flags, print};
 use crate::run::Engine;
+use crate::view::text::plural;
 use crate::view::{Format, View, Voice};
 
 pub fn command() -> Command {
@@ -21,10 +22,11 @@ pub fn command() -> Command {
 
 pub fn export(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let run = engine.find(flags::text(matches, "run"))?;
-    if !run.spec.output_dir.exists() {
-        complain("The output files have been deleted, so of the output only agents' answers are exported.");
-    }
     let format = *matches.get_one("format").expect("it has a default");
-    View::new(&run, None, Voice::Terminal).export(format, &mut BufWriter::new(std::io::stdout().lock()))?;
+    let without_output = View::new(&run, None, Voice::Terminal).export(format, &mut BufWriter::new(print::data()))?;
+    if without_output > 0 {
+        let items = plural(without_output, "item");
+        complain(&format!("The output of {items} that did not succeed has been deleted, and is left empty."));
+    }
     Ok(ExitCode::SUCCESS)
 }

@@ -47,7 +47,12 @@ pub fn arguments(params: &[Param], matches: &ArgMatches) -> Result<Arguments> {
         Some(match param.kind {
             Kind::Switch => matches.get_flag(param.name).into(),
             Kind::Texts => matches.get_many::<String>(param.name)?.cloned().collect(),
-            Kind::Indexes => matches.get_many::<RangeInclusive<usize>>(param.name)?.cloned().flatten().collect(),
+            Kind::Indexes => {
+                // Ranges may overlap, any number of times.
+                let mut chosen = vec![false; MAX_ITEMS + 1];
+                matches.get_many::<RangeInclusive<usize>>(param.name)?.for_each(|it| chosen[it.clone()].fill(true));
+                (0..=MAX_ITEMS).filter(|index| chosen[*index]).collect()
+            }
             _ => matches.get_one::<String>(param.name)?.clone().into(),
         })
     };

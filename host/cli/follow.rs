@@ -9,14 +9,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{INTERRUPTED, SOME_NOT_OK, complain, say_json};
+use super::{INTERRUPTED, SOME_NOT_OK, complain, print, say_json};
 use crate::process::{GRACE, SHORT_GRACE};
 use crate::run::{Engine, Item, Phase, Run, State, Status, StopReason, Stream, now_ms};
-use crate::system::{FileExt, start_thread};
+use crate::system::{FileExt, start_thread, stderr, stdout};
 use crate::view::{self, Filter, View, Voice};
 
 const PACE: Duration = Duration::from_millis(50);
@@ -70,16 +69,27 @@ pub fn follow(
 ) -> Result<ExitCode> {
     let bar = progress_bar(run);
     let mut indexes = indexes.filter(|_| !json).peekable();
+    let mut unprinted = Vec::new();
     let printed = loop {
         let ended = run.wait(PACE);
         run.peek(|state| {
             bar.set_position(state.counts.ended() as u64);
             let stopping = if signals.seen() { "stopping (Ctrl-C again kills); " } else { "" };
-            bar.set_message(format!("{stopping}{}", view::brief(state, now_ms())));
+            bar.set_message(format!("{stopping}{}", view::inert(&view::brief(state, now_ms()))));
         });
         let is_ready = |index: &usize| ended || run.peek(|state| has_ended(state.item(*index)));
         let mut ready = std::iter::from_fn(|| indexes.next_if(is_ready)).peekable();
-        let printed = ready.peek().is_some().then(|| bar.suspend(|| ready.try_for_each(|index| print(run, index))));
+        let printed = ready.peek().is_some().then(|| {
+            bar.suspend(|| {
+                ready.try_for_each(|index| match print_item(run, index) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                        unprinted.push(index);
+                        Ok(())
+                    }
+                    printed => printed,
+                })
+            })
+        });
         match printed.unwrap_or(Ok(())) {
             Ok(()) if !ended => {}
             printed => break printed,
@@ -92,15 +102,17 @@ pub fn follow(
         Err(error) => complain(&format!("Error: cannot print the output: {error}. It is in the run's files.")),
         Ok(()) => {}
     }
+    if !unprinted.is_empty() {
+        let which = view::text::ranges(&unprinted, 200);
+        complain(&format!("Error: the output of these items was deleted before it could be printed: {which}."));
+    }
     let view = View::new(run, SCREEN, Voice::Terminal);
     if json {
         say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?;
     }
     let (summary, status) = (view.trouble() + &view.denials(1000) + &view.changes(2000), exit_status(&view.state));
-    let status = if printed.is_ok() { status } else { status.max(SOME_NOT_OK) };
-    let (verdict, rest) = summary.split_once('\n').unwrap_or((&summary, ""));
-    let verdict = if status == 0 { style(verdict).green() } else { style(verdict).red() };
-    complain(&format!("{}\n{rest}", verdict.for_stderr()));
+    let status = if printed.is_ok() && unprinted.is_empty() { status } else { status.max(SOME_NOT_OK) };
+    print::conclude(&summary, status == 0);
     Ok(if signals.seen() { INTERRUPTED } else { status }.into())
 }
 
@@ -127,30 +139,30 @@ fn has_ended(item: &Item) -> bool {
 }
 
 /// A command's two streams as they were, or an agent's answer.
-fn print(run: &Run, index: usize) -> io::Result<()> {
+fn print_item(run: &Run, index: usize) -> io::Result<()> {
     let item = run.peek(|state| state.item(index).clone());
     if item.status == Status::Pending {
         return Ok(());
     }
-    let mut stdout = io::stdout().lock();
+    let mut out = if run.spec.agent().is_some() { print::data() } else { Box::new(stdout()) };
     match item.answer() {
         Some("") => {}
-        Some(answer) => writeln!(stdout, "{}", answer.strip_suffix('\n').unwrap_or(answer))?,
-        None if item.stdout_bytes > 0 => copy(&run.outputs.path(index, Stream::Stdout), &mut stdout)?,
+        Some(answer) => writeln!(out, "{}", answer.strip_suffix('\n').unwrap_or(answer))?,
+        None if item.stdout_bytes > 0 => copy(&run.outputs.path(index, Stream::Stdout), &mut out, &io::stdout())?,
         None => {}
     }
-    stdout.flush()?;
+    out.flush()?;
     if item.stderr_bytes > 0 && run.spec.agent().is_none() {
-        copy(&run.outputs.path(index, Stream::Stderr), &mut io::stderr().lock())?;
+        copy(&run.outputs.path(index, Stream::Stderr), &mut stderr(), &io::stderr())?;
     }
     Ok(())
 }
 
-fn copy(path: &Path, out: &mut (impl Write + IsTerminal)) -> io::Result<()> {
-    let Ok(mut file) = File::open(path) else { return Ok(()) };
+fn copy(path: &Path, out: &mut impl Write, place: &impl IsTerminal) -> io::Result<()> {
+    let mut file = File::open(path)?;
     let (length, mut last) = (io::copy(&mut file, out)?, [b'\n']);
     // The progress bar would erase a last line that has no newline.
-    if out.is_terminal() && file.read_at(&mut last, length.saturating_sub(1)).is_ok() && last != [b'\n'] {
+    if place.is_terminal() && file.read_at(&mut last, length.saturating_sub(1)).is_ok() && last != [b'\n'] {
         writeln!(out)?;
     }
     Ok(())

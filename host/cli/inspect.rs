@@ -1,5 +1,6 @@
 //! `runs`, `show` and `cancel`: for runs that any server or terminal owns.
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -7,9 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
-use super::{flags, say, say_json};
-use crate::run::params::{FILTER, FROM_1, Kind, Param, optional};
+use super::{flags, print, say, say_json};
+use crate::run::params::{FILTER, FROM_1, Kind, PAGE, Param, optional};
 use crate::run::{Engine, Stream};
+use crate::system::stdout;
 use crate::view::{self, Filter, View, Voice};
 
 const ONE_ITEM: &[Param] = &[
@@ -19,16 +21,21 @@ const ONE_ITEM: &[Param] = &[
 
 pub fn runs_command() -> Command {
     let all = Arg::new("all").long("all").action(ArgAction::SetTrue).help("Every folder's");
-    Command::new("runs").about("List this folder's runs, newest first").arg(all).arg(flags::json())
+    Command::new("runs")
+        .about("List this folder's runs, newest first")
+        .arg(all)
+        .args(PAGE.iter().map(flags::flag))
+        .arg(flags::json())
+        .mut_arg("limit", |limit| limit.help("Most runs to show"))
 }
 
 pub fn runs(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let (all, settings) = (matches.get_flag("all"), engine.settings());
-    let runs = engine.list(&settings, all);
+    let (page, runs) = (flags::arguments(PAGE, matches)?.parse()?, engine.list(&settings, all));
     if matches.get_flag("json") {
-        say_json(&view::runs_json(runs))?;
+        say_json(&view::runs_json(runs, &page, usize::MAX))?;
     } else {
-        say(&view::runs_text(runs, None, (!all).then_some("--all")))?;
+        say(&view::runs_text(runs, &page, None, all, Voice::Terminal))?;
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -49,10 +56,11 @@ pub fn show(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let (filter, whole) = (arguments.parse::<Filter>()?, View::new(&run, None, Voice::Terminal));
     if let Some(index) = arguments.get("index").as_u64() {
         let stream = serde_json::from_value::<Option<Stream>>(arguments.get("stream").clone())?;
-        std::io::copy(
-            &mut whole.open(index as usize, stream.unwrap_or(Stream::Stdout))?,
-            &mut std::io::stdout().lock(),
-        )?;
+        let stream = stream.unwrap_or(Stream::Stdout);
+        let is_a_commands = run.spec.agent().is_none() && stream != Stream::Patch;
+        let mut out = if is_a_commands { Box::new(stdout()) } else { print::data() };
+        std::io::copy(&mut whole.open(index as usize, stream)?, &mut out)?;
+        out.flush()?;
     } else if matches.get_flag("json") {
         say_json(&whole.json(&whole.select(&filter, usize::MAX)?))?;
     } else if filter.is_empty() {

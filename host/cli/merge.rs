@@ -13,7 +13,7 @@ use super::{INTERRUPTED, SOME_NOT_OK, complain, flags, say, say_json};
 use crate::run::options::MergeOptions;
 use crate::run::params::MERGE;
 use crate::run::{Engine, MergeEnd};
-use crate::view::{Filter, View, Voice};
+use crate::view::{Filter, View, Voice, inert};
 
 pub fn command() -> Command {
     Command::new("merge")
@@ -31,7 +31,7 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     engine.merge(&engine.settings(), &run, options)?;
     let spinner = ProgressBar::new_spinner();
     while !run.wait(Duration::from_millis(100)) {
-        spinner.set_message(run.peek(|state| state.merging.clone()).unwrap_or_default());
+        spinner.set_message(inert(&run.peek(|state| state.merging.clone()).unwrap_or_default()));
         spinner.tick();
     }
     spinner.finish_and_clear();

@@ -7,10 +7,11 @@ mod flags;
 mod follow;
 mod inspect;
 mod merge;
+mod print;
 mod start;
 mod watch;
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
 
+use self::print::{complain, say, say_json};
 use crate::config::Environment;
 use crate::run::Engine;
 
@@ -55,12 +57,16 @@ fn command() -> Command {
 
 pub fn main() -> ExitCode {
     // The server's start-up is on every client's critical path, and it usually has nothing to parse.
-    let matches = (std::env::args_os().len() > 1).then(|| command().get_matches());
+    let matches = match (std::env::args_os().len() > 1).then(|| command().try_get_matches()).transpose() {
+        Ok(matches) => matches,
+        Err(error) => return explain(&error),
+    };
     let config = matches.as_ref().and_then(|matches| matches.get_one::<PathBuf>("config").cloned());
-    let engine = Arc::new(Engine::new(Environment::read(config)));
     let chosen = matches.as_ref().and_then(ArgMatches::subcommand).and_then(|(name, matches)| {
         SUBCOMMANDS.iter().find(|(define, _)| define().get_name() == name).map(|(_, handler)| (handler, matches))
     });
+    let env = Environment::read(config);
+    let engine = Arc::new(Engine::new(if chosen.is_some() { env } else { env.in_project() }));
     let result = if let Some((handler, matches)) = chosen {
         handler(&engine, matches)
     } else {
@@ -78,20 +84,14 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// `println!` would panic on a closed pipe.
-fn say(text: &str) -> std::io::Result<()> {
-    writeln!(std::io::stdout().lock(), "{}", text.trim_end())
-}
-
-fn say_json(value: &impl serde::Serialize) -> std::io::Result<()> {
-    let mut out = std::io::BufWriter::new(std::io::stdout().lock());
-    serde_json::to_writer(&mut out, value)?;
-    writeln!(out)?;
-    out.flush()
-}
-
-fn complain(text: &str) {
-    let _ = writeln!(std::io::stderr().lock(), "{}", text.trim_end());
+/// The help, the version, or what is wrong with the arguments, which clap quotes as they are.
+fn explain(error: &clap::Error) -> ExitCode {
+    if error.use_stderr() {
+        complain(&error.render().to_string());
+        return COULD_NOT_START.into();
+    }
+    let _ = if std::io::stdout().is_terminal() { error.print() } else { say(&error.render().to_string()) };
+    ExitCode::SUCCESS
 }
 
 fn is_closed_pipe(error: &anyhow::Error) -> bool {

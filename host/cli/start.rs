@@ -13,7 +13,7 @@ use super::follow::{Signals, follow};
 use super::{complain, flags, say, say_json};
 use crate::lists::{self, List, MAX_LIST_BYTES, printed_items};
 use crate::run::options::{ResumeOptions, RunOptions};
-use crate::run::params::{AGENT, RESUME, RUN, STATUS};
+use crate::run::params::{AGENT, Arguments, COMMAND, PROMPT, RESUME, RUN, STATUS};
 use crate::run::{Engine, Started};
 use crate::system::OsStrExt;
 use crate::view;
@@ -24,14 +24,14 @@ pub fn run_command() -> Command {
     let items = Arg::new("items").value_name("ITEM").num_args(0..).value_parser(value_parser!(OsString));
     Command::new("run")
         .about("Run a command, or an agent, on each item")
-        .after_help("Example: git ls-files '*.py' | par5-mcp run 'python3 -m py_compile $item'")
+        .after_help("Example: git ls-files -z '*.py' | par5-mcp run 'python3 -m py_compile $item'")
         .arg(
             Arg::new("template")
                 .value_name("COMMAND")
                 .required(true)
                 .help("A command with $item, or with --agent a prompt with {{item}}"),
         )
-        .arg(items.help("The items. Default: the lines of stdin"))
+        .arg(items.help("The items. Default: the lines of stdin, or its NUL-ended parts"))
         .arg(from.conflicts_with("items").help("Take the items from lines, CSV, TSV, JSON or JSON Lines; - is stdin"))
         .arg(Arg::new("column").long("column").value_name("NAME").requires("from").help("The column that is the item"))
         .arg(from_run.conflicts_with_all(["items", "from"]).help("Take the items, with their columns, from a run"))
@@ -46,6 +46,8 @@ pub fn run_command() -> Command {
 
 pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let template = flags::text(matches, "template").to_owned();
+    let param = if matches.contains_id("agent") { PROMPT } else { COMMAND };
+    Arguments::check(&[param], [(param.name.to_owned(), template.as_str().into())].into_iter().collect())?;
     let options = RunOptions {
         agent: matches.get_one("agent").cloned(),
         command: template.clone(),
@@ -91,6 +93,12 @@ fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
         return run.items_where(|item| statuses.as_ref().is_none_or(|statuses| statuses.iter().any(|it| item.is(it))));
     }
     if let Some(items) = matches.get_many::<OsString>("items") {
+        if let Some(mark) = items.clone().find(|item| [":::", "::::", ":::+", "::::+"].iter().any(|it| item == it)) {
+            complain(&format!(
+                "`{}` was taken as an item. Items follow the command with no separator.",
+                mark.display()
+            ));
+        }
         return List::from_items(items.map(|item| item.as_bytes()));
     }
     let column = matches.get_one::<String>("column").map(String::as_str);
@@ -118,7 +126,7 @@ fn stdin() -> Result<Vec<u8>> {
         "there are no items. Give them as arguments, with --from FILE, or on stdin."
     );
     let mut bytes = Vec::new();
-    std::io::stdin().take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
+    crate::system::stdin().take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut bytes).context("cannot read stdin")?;
     ensure!(bytes.len() <= MAX_LIST_BYTES, "stdin has more than a list holds (256 MiB). Split it.");
     Ok(bytes)
 }

@@ -1,5 +1,6 @@
 //! `watch`: a live view of a run, whoever owns it. Leaving it leaves the run alone.
 
+use std::io::Write;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,7 +12,8 @@ use console::{Term, truncate_str};
 use super::follow::{SCREEN, exit_status};
 use super::{flags, say};
 use crate::run::Engine;
-use crate::view::{View, Voice};
+use crate::system::stdout;
+use crate::view::{View, Voice, inert};
 
 pub fn command() -> Command {
     let run = flags::run_id().required(false).help("The run's id. Default: the newest, of this folder if it has one");
@@ -23,7 +25,7 @@ pub fn watch(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let newest = |all| engine.list(&settings, all).next().map(|(spec, _)| spec.id);
     let id = matches.get_one("run").cloned().or_else(|| newest(false)).or_else(|| newest(true));
     let run = engine.find(&id.context("there is no run to watch. Start one first.")?)?;
-    let terminal = Term::buffered_stdout();
+    let terminal = Term::stdout();
     let (mut drawn, mut told, mut pause) = (0, None, Duration::ZERO);
     while !run.wait(pause) {
         let view = View::new(&run, SCREEN, Voice::Terminal);
@@ -54,12 +56,12 @@ fn redraw(terminal: &Term, drawn: usize, mut lines: Vec<String>) -> std::io::Res
         let hidden = lines.drain(room..).len();
         lines.push(format!("and {hidden} more"));
     }
-    if drawn > 0 {
-        terminal.clear_last_lines(drawn)?;
-    }
+    let mut frame = if drawn > 0 { format!("\x1b[{drawn}A\r\x1b[J") } else { String::new() };
     for line in &lines {
-        terminal.write_line(&truncate_str(&line.replace('\t', " "), usize::from(columns).max(2) - 1, "…"))?;
+        frame += &truncate_str(&inert(&line.replace(['\t', '\n'], " ")), usize::from(columns).max(2) - 1, "…");
+        frame += "\n";
     }
-    terminal.flush()?;
+    stdout().write_all(frame.as_bytes())?;
+    stdout().flush()?;
     Ok(lines.len())
 }

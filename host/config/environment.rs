@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, Clone)]
 pub struct Environment {
     variables: HashMap<OsString, OsString>,
-    /// The folder that we were started in.
+    /// The folder that we were started in, or the project that stands in for it.
     pub cwd: PathBuf,
     /// The settings file, which need not exist unless it was named.
     pub config_file: Option<PathBuf>,
@@ -25,6 +25,26 @@ impl Environment {
             None => this.xdg("XDG_CONFIG_HOME", ".config").map(|dir| dir.join("par5.toml")),
         };
         this
+    }
+
+    /// For the server. A desktop client starts it in the home folder or in `/`, and names the project in a variable.
+    pub fn in_project(mut self) -> Self {
+        let folders = self.text("WORKSPACE_FOLDER_PATHS").unwrap_or_default();
+        // Cursor joins them with commas, which a name may hold too.
+        let first = folders.match_indices(',').map(|(at, _)| &folders[..at]).chain([folders.as_str()]);
+        let named = self.get("CLAUDE_PROJECT_DIR").map(Path::new).into_iter().chain(first.map(Path::new));
+        let paths = named.filter(|path| !path.as_os_str().is_empty()).map(|path| self.resolve(path, &self.cwd));
+        let project = paths.filter_map(|path| path.canonicalize().ok()).find(|it| it.is_dir() && self.is_project(it));
+        if let Some(project) = project.filter(|_| !self.is_project(&self.cwd)) {
+            self.cwd = project;
+        }
+        self
+    }
+
+    /// Any folder but the home folder and `/`. The path must be canonical.
+    pub fn is_project(&self, folder: &Path) -> bool {
+        let home = self.get("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+        folder.parent().is_some() && home.and_then(|home| home.canonicalize().ok()).is_none_or(|home| home != folder)
     }
 
     /// An empty variable counts as unset.

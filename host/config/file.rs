@@ -134,20 +134,28 @@ impl File {
             let at = error.span().map_or(0, |span| span.start);
             let before = text.get(..at).unwrap_or_default();
             let line = before.matches('\n').count() + 1;
-            // A value may be a secret, so none is shown.
-            let why = error.message().trim();
-            let quoted = why.split_once("string \"").zip(why.rsplit_once("\", expected"));
-            let why = quoted.map_or(why.into(), |((start, _), (_, end))| format!("{start}string, expected{end}"));
-            anyhow!("{}, line {line}, `{}`: {why}. Correct it and try again.", path.display(), key_at(&text, line))
+            let key = key_at(&text, at).map(|key| format!(", `{key}`")).unwrap_or_default();
+            let why = without_value(error.message().trim());
+            anyhow!("{}, line {line}{key}: {why}. Correct it and try again.", path.display())
         })
     }
 }
 
-/// The key or table on that line, or above it if the line carries on an array.
-fn key_at(text: &str, line: usize) -> &str {
-    let lines: Vec<_> = text.lines().take(line).map(str::trim).collect();
-    let start = lines.into_iter().rfind(|line| line.starts_with(|c: char| c.is_alphabetic() || c == '['));
-    start.unwrap_or_default().split(['=', ' ']).next().unwrap_or_default()
+/// A value may be a secret. Serde quotes what it found before it says what it expected, and of that only a key may stay.
+fn without_value(message: &str) -> &str {
+    let Some(at) = message.rfind(", expected") else { return message };
+    let quotes_a_value = message[..at].contains(['`', '"']) && !message.starts_with("unknown field");
+    if quotes_a_value { &message[at + 2..] } else { message }
+}
+
+/// The key or table whose entry holds that offset. An entry starts where all before it is whole, so no line of a long
+/// value is taken for one.
+fn key_at(text: &str, offset: usize) -> Option<&str> {
+    let starts = text.get(..offset)?.rmatch_indices('\n').map(|(at, _)| at + 1).chain([0]);
+    let start = starts.take(20).find(|start| text[..*start].parse::<toml::Table>().is_ok())?;
+    let entry = text[start..].lines().next()?.trim();
+    let key = if entry.starts_with('[') { entry.split_inclusive(']').next()? } else { entry.split_once('=')?.0.trim() };
+    Some(key).filter(|key| key.len() <= 100 && !key.contains([' ', ':']))
 }
 
 fn number<'de, D: Deserializer<'de>>(input: D) -> Result<f64, D::Error> {

@@ -1,7 +1,7 @@
 //! The settings in force: the environment over the file over the defaults.
 
 use std::collections::BTreeMap;
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use super::Environment;
 use super::file::{self, Access, File, Launcher, Prices, Worktree};
 
 pub const MAX_CONCURRENCY: usize = 1024;
+const LONGEST_FILE: usize = 1 << 20;
 
 #[derive(Debug)]
 pub struct Settings {
@@ -153,8 +154,13 @@ impl Args {
 
 fn read_file(env: &Environment) -> Result<File> {
     let Some(path) = &env.config_file else { return Ok(File::default()) };
-    match std::fs::read(path) {
-        Ok(bytes) => File::parse(path, &bytes),
+    let mut bytes = Vec::new();
+    match std::fs::File::open(path).and_then(|file| file.take(LONGEST_FILE as u64 + 1).read_to_end(&mut bytes)) {
+        Ok(length) if length > LONGEST_FILE => bail!(
+            "the settings file {} is over the limit of 1 MiB. Shorten it, or name another with --config or PAR5_CONFIG.",
+            path.display()
+        ),
+        Ok(_) => File::parse(path, &bytes),
         // A home that is missing or closed to us holds no settings. A file that is there must be read.
         Err(_) if !env.config_named && path.symlink_metadata().is_err() => Ok(File::default()),
         // It may be named only to place `adapters/`.
@@ -185,14 +191,12 @@ fn or_default<T: Default>(result: Result<T>, problem: &mut Option<String>) -> T 
 
 fn variable<T>(env: &Environment, name: &str, expected: &str, parse: fn(&str) -> Option<T>) -> Result<Option<T>> {
     let Some(text) = env.text(name) else { return Ok(None) };
-    let error = || anyhow!("{name} is {text:?}. Set it to {expected} or unset it, and restart par5-mcp.");
+    let error = || anyhow!("{name} is not {expected}. Correct it or unset it, and restart par5-mcp.");
     parse(text.trim()).map(Some).ok_or_else(error)
 }
 
-/// The leading integer, as the TypeScript server read it: `2.9` is 2.
 fn batch_size(text: &str) -> Option<usize> {
-    let digits = text.strip_prefix('+').unwrap_or(text).split(|c: char| !c.is_ascii_digit()).next()?;
-    digits.parse().ok().filter(|size| (1..=MAX_CONCURRENCY).contains(size))
+    text.parse().ok().filter(|size| (1..=MAX_CONCURRENCY).contains(size))
 }
 
 pub fn unless_zero(seconds: f64) -> Option<Duration> {

@@ -17,4 +17,4 @@ mod text;
 pub use file::{parse, read_file};
 pub use list::{List, MAX_ITEMS, MAX_LIST_BYTES, Row};
 pub use printed::printed_items;
-pub use shelf::Shelf;
+pub use shelf::{Kept, Shelf};

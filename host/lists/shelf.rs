@@ -19,14 +19,16 @@ pub struct Kept {
     pub list: Arc<List>,
     /// Where its items run unless a run says otherwise.
     pub made_in: PathBuf,
+    /// Whether a `cwd` said so.
+    pub is_placed: bool,
 }
 
 impl Shelf {
-    pub fn add(&mut self, list: List, made_in: PathBuf) -> Kept {
+    pub fn add(&mut self, list: List, made_in: PathBuf, is_placed: bool) -> Kept {
         let is_free =
             |id: &String| id.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-') && self.find(id).is_err();
         let id = std::iter::repeat_with(|| petname::petname(3, "-")).flatten().find(is_free).unwrap_or_default();
-        let kept = Kept { id, list: Arc::new(list), made_in };
+        let kept = Kept { id, list: Arc::new(list), made_in, is_placed };
         self.lists.push(kept.clone());
         kept
     }

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::config::Settings;
@@ -20,7 +19,7 @@ pub const WAIT: Param = optional("wait_seconds", Kind::Amount, "Longest to block
 
 const PACE: Duration = Duration::from_millis(50);
 const BETWEEN_UPDATES: Duration = Duration::from_millis(500);
-const HEARTBEAT: Duration = Duration::from_secs(10);
+pub const HEARTBEAT: Duration = Duration::from_secs(10);
 
 pub struct Call {
     pub engine: Arc<Engine>,
@@ -30,14 +29,26 @@ pub struct Call {
     pub began: Instant,
     /// `None` waits to the end.
     pub longest_wait: Option<Duration>,
+    /// When the client is known to give up.
+    pub deadline: Option<Duration>,
     pub cancelled: Arc<AtomicBool>,
+    /// Set before `cancelled`, if that is the client's timeout and nobody's wish.
+    pub timed_out: Arc<AtomicBool>,
     /// Set if the client gave a token for it.
     pub progress: Option<UnboundedSender<Progress>>,
 }
 
 pub enum Reply {
     Text(String),
-    Json(Value),
+    /// Text whose control characters are kept.
+    Verbatim(String),
+    Json(String),
+}
+
+impl Reply {
+    pub fn json(value: &impl serde::Serialize) -> anyhow::Result<Self> {
+        Ok(Self::Json(serde_json::to_string(value)?))
+    }
 }
 
 pub struct Progress {
@@ -48,7 +59,7 @@ pub struct Progress {
 
 impl Call {
     pub fn is_cancelled(&self) -> bool {
-        self.cancelled.load(Ordering::Relaxed)
+        self.cancelled.load(Ordering::Acquire)
     }
 
     pub fn wants_json(&self) -> bool {
@@ -59,8 +70,14 @@ impl Call {
         self.engine.find(self.arguments.text("run_id"))
     }
 
-    pub fn view<'a>(&self, run: &'a Run) -> View<'a> {
-        View::new(run, self.settings.max_reply_bytes, Voice::Tools(self.longest_wait))
+    pub fn view<'a>(&'a self, run: &'a Run) -> View<'a> {
+        let view = View::new(run, self.settings.max_reply_bytes, Voice::Tools(self.longest_wait));
+        View { cancelled: Some(&self.cancelled), ..view }
+    }
+
+    /// `time`, or less if the client would have given up by then.
+    pub fn in_time(&self, time: Duration) -> Duration {
+        time.min(self.deadline.unwrap_or(Duration::MAX))
     }
 
     /// `wait_seconds`, or else `default`, and at most the longest wait.
@@ -72,7 +89,7 @@ impl Call {
 
     /// Blocks until the run ends, the call is cancelled, or it has taken `patience`.
     pub fn wait(&self, run: &Run, patience: Duration) {
-        let (mut sent_at, mut sent_count, mut beats) = (None::<Instant>, usize::MAX, 0.0);
+        let (mut sent_at, mut sent_count, mut beats) = (None::<Instant>, None, 0.0);
         loop {
             let left = patience.saturating_sub(self.began.elapsed());
             if left.is_zero() || self.is_cancelled() {
@@ -80,14 +97,18 @@ impl Call {
             }
             let ended = run.wait(if sent_at.is_none() { Duration::ZERO } else { left.min(PACE) });
             let quiet = sent_at.map_or(Duration::MAX, |at| at.elapsed());
-            let count = run.peek(|state| state.counts.ended());
-            if (count != sent_count && (ended || quiet >= BETWEEN_UPDATES)) || (quiet >= HEARTBEAT && !ended) {
+            let (count, is_merging) = run.peek(|state| (state.counts.ended(), state.merging.is_some()));
+            let is_news = Some(count) > sent_count;
+            if (is_news && (ended || quiet >= BETWEEN_UPDATES)) || (quiet >= HEARTBEAT && !ended) {
                 // The value must rise each time, so a heartbeat adds a growing part of the next item.
-                beats = if count == sent_count { beats + 1.0 } else { 0.0 };
-                (sent_at, sent_count) = (Some(Instant::now()), count);
+                beats = if is_news { 0.0 } else { beats + 1.0 };
+                let count = count.max(sent_count.unwrap_or(0));
+                (sent_at, sent_count) = (Some(Instant::now()), Some(count));
+                let done = count as f64 + beats / (beats + 1.0);
+                let total = Some(run.spec.total as f64).filter(|total| done <= *total && !is_merging);
                 let message =
                     format!("Run {}: {}", run.spec.short_id(), run.peek(|state| view::progress(state, now_ms())));
-                self.report(count as f64 + beats / (beats + 1.0), Some(run.spec.total as f64), message);
+                self.report(done, total, view::inert(&message));
             }
             if ended {
                 return;
@@ -95,10 +116,10 @@ impl Call {
         }
     }
 
-    /// The same for the call that set the run going: cancelling that cancels the run.
+    /// The same for the call that set the run going: cancelling that cancels the run, unless the client only timed out.
     pub fn attend(&self, run: &Run) -> anyhow::Result<()> {
         self.wait(run, self.patience(Duration::MAX));
-        if self.is_cancelled() { self.engine.cancel(run) } else { Ok(()) }
+        if self.is_cancelled() && !self.timed_out.load(Ordering::Relaxed) { self.engine.cancel(run) } else { Ok(()) }
     }
 
     /// For work with no count to report. `beats` is how many have been sent.

@@ -17,7 +17,8 @@ use crate::system::lock;
 use crate::view::text::{clip, printable};
 use crate::view::{self, Filter, View};
 
-const ITEMS: Param = required("items", Kind::Texts, "");
+/// Its limit is for an array that comes inside a string.
+const ITEMS: Param = Param { longest: 4 << 20, ..required("items", Kind::Texts, "") };
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -30,7 +31,7 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "create_list_from_shell",
-        description: "Make a list from what a shell command prints, such as `git ls-files '*.ts'`: an item per \
+        description: "Make a list from what a shell command prints, such as `git ls-files -z '*.ts'`: an item per \
             non-blank line, or per NUL if there is one. No output makes no list. A non-zero exit is reported.",
         params: &[&[
             required("command", Kind::Text, ""),
@@ -93,13 +94,13 @@ fn given_items(call: &Call) -> Result<List> {
 
 fn create(call: &Call) -> Result<Reply> {
     let list = given_items(call)?;
-    let kept = lock(&call.shelf).add(list, call.engine.env.cwd.clone());
+    let kept = lock(&call.shelf).add(list, call.engine.env.cwd.clone(), false);
     Ok(Reply::Text(view::lists::created(&kept.id, &kept.list)))
 }
 
 /// For a list whose items the caller has not seen.
 fn keep_and_show(call: &Call, list: List, made_in: PathBuf, remark: &str) -> Reply {
-    let kept = lock(&call.shelf).add(list, made_in);
+    let kept = lock(&call.shelf).add(list, made_in, call.arguments.get("cwd").is_string());
     Reply::Text(view::lists::created(&kept.id, &kept.list) + remark + &view::lists::first_few(&kept.list))
 }
 
@@ -108,6 +109,7 @@ fn from_shell(call: &Call) -> Result<Reply> {
     let cwd = engine.folder(call.arguments.get("cwd").as_str().map(Path::new), &engine.env.cwd)?;
     // A short `wait_seconds` setting is for runs, which go on after the reply. This command would be lost.
     let patience = call.longest_wait.map_or(Duration::MAX, |longest| longest.max(Duration::from_secs(50)));
+    let patience = call.in_time(patience);
     let beats = Cell::new(0);
     let give_up = || {
         call.heartbeat(&beats);

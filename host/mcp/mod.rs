@@ -2,12 +2,12 @@
 
 mod call;
 mod clients;
+mod envelope;
 mod list_tools;
 mod run_tools;
 mod server;
-mod slips;
-mod stdin;
 mod tool;
+mod transport;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,16 +15,12 @@ use std::time::Duration;
 use anyhow::Result;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
-use rmcp::transport::async_rw::AsyncRwTransport;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use crate::lists::MAX_LIST_BYTES;
 use crate::process::SHORT_GRACE;
 use crate::run::Engine;
 use crate::system::start_thread;
 
-/// A list at its limit, with room for JSON's quotes and escapes.
-const LONGEST_MESSAGE: usize = MAX_LIST_BYTES + (64 << 20);
 /// After the end of stdin, how long the calls that came before it have to be answered.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
@@ -38,11 +34,11 @@ pub fn serve(engine: &Arc<Engine>) -> Result<std::convert::Infallible> {
     })?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
-    let (stdin, ended) = stdin::watched();
-    let transport = AsyncRwTransport::new_server(stdin, tokio::io::stdout()).with_max_line_length(LONGEST_MESSAGE);
+    let timed_out = transport::TimedOut::default();
+    let (transport, ended) = transport::open(timed_out.clone())?;
     runtime.block_on(async {
         let serving = async {
-            match server::Server::new(engine.clone()).serve(transport).await {
+            match server::Server::new(engine.clone(), timed_out).serve(transport).await {
                 Ok(service) => drop(service.waiting().await),
                 Err(ServerInitializeError::ConnectionClosed(_)) => {}
                 Err(error) => tracing::error!("the client did not open the connection as MCP does: {error}"),
@@ -59,7 +55,7 @@ pub fn serve(engine: &Arc<Engine>) -> Result<std::convert::Infallible> {
     leave(engine)
 }
 
-/// Exits without unwinding, since a pending read of stdin would block the runtime's shutdown.
+/// Exits without unwinding, since calls may still be at work.
 fn leave(engine: &Engine) -> ! {
     engine.shut_down(SHORT_GRACE);
     std::process::exit(0)

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::call::{Call, FORMAT, LIST_ID, RUN_ID, Reply, WAIT};
 use super::tool::{Effect, Tool};
-use crate::run::params::{AGENT, FILTER, FROM_1, Kind, MERGE, RESUME, RUN, optional, required};
+use crate::config::Access;
+use crate::lists::Kept;
+use crate::run::options::RunOptions;
+use crate::run::params::{AGENT, COMMAND, FILTER, FROM_1, Kind, MERGE, PAGE, PROMPT, RESUME, RUN, optional, required};
 use crate::run::{Run, Started, State, Stream};
 use crate::system::lock;
-use crate::view::{self, Filter, JSON_PAGE, View};
+use crate::view::{self, Filter, JSON_PAGE, View, Voice};
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -19,7 +22,7 @@ pub const TOOLS: &[Tool] = &[
             failure with the line that explains it, and short outputs; all output is in files. A failed item is a \
             result, not an error. If the wait ends first, the run goes on and the reply gives the next call. No \
             timeout by default.",
-        params: &[&[LIST_ID, required("command", Kind::Text, "For sh, such as: wc -l $item")], RUN, &[WAIT, FORMAT]],
+        params: &[&[LIST_ID, COMMAND], RUN, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: start,
     },
@@ -29,16 +32,7 @@ pub const TOOLS: &[Tool] = &[
             prompt: pilot with max_items, and cap with max_cost_usd. Replies as run_shell_across_list does, with \
             answers and spending. With check and retries, an agent is shown its failed check and carries on. An auth \
             failure stops the run and a rate limit pauses it. With no timeout, an agent silent for 5 minutes is stopped.",
-        params: &[
-            &[
-                LIST_ID,
-                required("agent", Kind::Text, ""),
-                required("prompt", Kind::Text, "{{item}} is the item; also {{item.name|stem|ext|dir|index}}"),
-            ],
-            AGENT,
-            RUN,
-            &[WAIT, FORMAT],
-        ],
+        params: &[&[LIST_ID, required("agent", Kind::Text, ""), PROMPT], AGENT, RUN, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: start,
     },
@@ -66,7 +60,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "list_runs",
         description: "Show this folder's runs, newest first, also those from before a restart. Finds a lost run id.",
-        params: &[&[optional("all", Kind::Switch, "Every folder's"), FORMAT]],
+        params: &[&[optional("all", Kind::Switch, "Every folder's")], PAGE, &[FORMAT]],
         effect: Effect::Reads,
         handler: list,
     },
@@ -98,14 +92,32 @@ pub const TOOLS: &[Tool] = &[
 
 fn start(call: &Call) -> Result<Reply> {
     let kept = lock(&call.shelf).get(call.arguments.text("list_id"))?;
-    match call.engine.start(&call.settings, kept.list, &kept.made_in, call.arguments.parse()?)? {
-        Started::DryRun(preview) if call.wants_json() => Ok(Reply::Json(view::preview_json(&preview))),
+    let options = call.arguments.parse()?;
+    require_project(call, &kept, &options)?;
+    match call.engine.start(&call.settings, kept.list, &kept.made_in, options)? {
+        Started::DryRun(preview) if call.wants_json() => Reply::json(&view::preview_json(&preview)),
         Started::DryRun(preview) => Ok(Reply::Text(view::preview_text(&preview, call.settings.max_reply_bytes))),
         Started::Run(run) => {
             call.attend(&run)?;
             show(call, &run, &Filter::default())
         }
     }
+}
+
+/// A desktop client starts us in the home folder or in `/`, where nobody means agents to be let loose.
+fn require_project(call: &Call, list: &Kept, options: &RunOptions) -> Result<()> {
+    let Some(agent) = &options.agent else { return Ok(()) };
+    let access = options.access.unwrap_or_else(|| call.settings.agent(&call.engine.env, agent).access);
+    ensure!(
+        access <= Access::ReadOnly
+            || options.cwd.is_some()
+            || list.is_placed
+            || call.engine.env.is_project(&list.made_in),
+        "agents that may write would start in {}, which is no project. Give the project's folder as cwd, or set access \
+         to read_only.",
+        list.made_in.display()
+    );
+    Ok(())
 }
 
 fn resume(call: &Call) -> Result<Reply> {
@@ -144,7 +156,7 @@ fn show(call: &Call, run: &Run, filter: &Filter) -> Result<Reply> {
 }
 
 fn json_page(view: &View, filter: &Filter) -> Result<Reply> {
-    Ok(Reply::Json(serde_json::to_value(view.json(&view.select(filter, JSON_PAGE)?))?))
+    Reply::json(&view.json(&view.select(filter, JSON_PAGE)?))
 }
 
 fn read(call: &Call) -> Result<Reply> {
@@ -156,24 +168,22 @@ fn read(call: &Call) -> Result<Reply> {
     }
     let (run, Asked { index, stream, offset }) = (call.run()?, call.arguments.parse()?);
     let slice = call.view(&run).slice(index, stream.unwrap_or(Stream::Stdout), offset.unwrap_or(0))?;
-    Ok(if call.wants_json() { Reply::Json(slice.json()) } else { Reply::Text(slice.text()) })
+    if call.wants_json() { Reply::json(&slice.json()) } else { Ok(Reply::Verbatim(slice.text())) }
 }
 
-#[allow(clippy::unnecessary_wraps, reason = "every handler has this type")]
 fn list(call: &Call) -> Result<Reply> {
-    let all = call.arguments.is_on("all");
+    let (all, page) = (call.arguments.is_on("all"), call.arguments.parse()?);
     let runs = call.engine.list(&call.settings, all);
-    Ok(if call.wants_json() {
-        Reply::Json(view::runs_json(runs))
-    } else {
-        Reply::Text(view::runs_text(runs, call.settings.max_reply_bytes, (!all).then_some("all=true")))
-    })
+    if call.wants_json() {
+        return Reply::json(&view::runs_json(runs, &page, JSON_PAGE));
+    }
+    Ok(Reply::Text(view::runs_text(runs, &page, call.settings.max_reply_bytes, all, Voice::Tools(None))))
 }
 
 fn cancel(call: &Call) -> Result<Reply> {
     let run = call.run()?;
     let remark = if run.peek(State::is_active) { "" } else { "Nothing to cancel. " };
     call.engine.cancel(&run)?;
-    call.wait(&run, Duration::from_secs(15));
+    call.wait(&run, call.in_time(Duration::from_secs(15)));
     Ok(Reply::Text(format!("{remark}{}", call.view(&run).after_cancel().trim_end())))
 }

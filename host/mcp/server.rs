@@ -15,14 +15,16 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::call::{Call, Reply};
-use super::clients::longest_wait;
+use super::clients::{deadline, longest_wait};
 use super::tool::Tool;
-use super::{list_tools, run_tools, slips};
+use super::transport::TimedOut;
+use super::{list_tools, run_tools};
 use crate::config::Settings;
 use crate::lists::Shelf;
 use crate::run::Engine;
 use crate::run::params::Arguments;
-use crate::system::start_thread;
+use crate::system::{lock, start_thread};
+use crate::view::inert;
 use crate::view::text::{clip, fit};
 
 const INSTRUCTIONS: &str = "Runs a shell command or an AI coding agent on every item of a list, in parallel. Make a list \
@@ -38,6 +40,7 @@ pub struct Server {
     /// What the tools' schemas last offered.
     offered: watch::Sender<Option<Choices>>,
     has_changed: AtomicBool,
+    timed_out: TimedOut,
 }
 
 fn tools() -> impl Iterator<Item = &'static Tool> {
@@ -45,8 +48,8 @@ fn tools() -> impl Iterator<Item = &'static Tool> {
 }
 
 impl Server {
-    pub fn new(engine: Arc<Engine>) -> Self {
-        Self { engine, shelf: Arc::default(), offered: watch::Sender::new(None), has_changed: false.into() }
+    pub fn new(engine: Arc<Engine>, timed_out: TimedOut) -> Self {
+        Self { engine, shelf: Arc::default(), offered: watch::Sender::new(None), has_changed: false.into(), timed_out }
     }
 
     fn choices(&self, settings: &Settings) -> Choices {
@@ -74,16 +77,20 @@ impl Server {
     ) -> Result<Reply> {
         let names = || tools().map(|tool| tool.name).collect::<Vec<_>>().join(", ");
         let tool = (tools().find(|tool| tool.name == request.name))
-            .ok_or_else(|| anyhow!("no tool is named {:?}. Use {}.", request.name, names()))?;
-        let arguments = Arguments::check(&tool.params(), request.arguments.unwrap_or_default())?;
-        slips::refuse(tool, &arguments)?;
+            .ok_or_else(|| anyhow!("no tool is named {:?}. Use {}.", clip(&request.name, 100), names()))?;
+        let given = request.arguments.unwrap_or_default();
+        let ignored = tool.ignored(&given)?;
+        let arguments = Arguments::check(&tool.params(), given)?;
         let client = context.client_info().map(|client| client.name.clone()).unwrap_or_default();
         let (token, cancelled) = (context.meta.get_progress_token(), Arc::new(AtomicBool::new(false)));
+        let (deadline, timed_out) = (deadline(&self.engine.env, &client), Arc::new(AtomicBool::new(false)));
         let (progress, mut updates) = mpsc::unbounded_channel();
         let mut call = Call {
             engine: self.engine.clone(),
             shelf: self.shelf.clone(),
-            longest_wait: longest_wait(settings.wait, &client),
+            longest_wait: longest_wait(settings.wait, &client, deadline),
+            deadline,
+            timed_out: timed_out.clone(),
             settings,
             arguments,
             began: Instant::now(),
@@ -91,12 +98,12 @@ impl Server {
             progress: token.is_some().then_some(progress),
         };
         let mut answer = std::pin::pin!(isolated(move || {
-            let names = clip(&call.arguments.ignored.join(", "), 100);
-            let note = if names.is_empty() { names } else { format!("\nIgnored unknown arguments: {names}.") };
+            let note = ignored.map(|names| format!("\nIgnored unknown arguments: {names}.")).unwrap_or_default();
             let budget = &mut call.settings.max_reply_bytes;
             *budget = budget.map(|budget| budget.saturating_sub(note.len()));
             Ok(match (tool.handler)(&call)? {
                 Reply::Text(text) => Reply::Text(text + &note),
+                Reply::Verbatim(text) => Reply::Verbatim(text + &note),
                 json @ Reply::Json(_) => json,
             })
         }));
@@ -110,7 +117,10 @@ impl Server {
                     let _ = context.peer.notify_progress(notification).await;
                 }
                 reply = &mut answer => return reply,
-                () = context.ct.cancelled(), if !cancelled.load(Ordering::Relaxed) => cancelled.store(true, Ordering::Relaxed),
+                () = context.ct.cancelled(), if !cancelled.load(Ordering::Relaxed) => {
+                    timed_out.store(lock(&self.timed_out).contains(&context.id), Ordering::Relaxed);
+                    cancelled.store(true, Ordering::Release);
+                }
             }
         }
     }
@@ -157,9 +167,15 @@ impl ServerHandler for Server {
             vec![ContentBlock::text(if fits { text } else { fit(text, budget) })]
         };
         let result = match self.call(request, settings, &context).await {
-            Ok(Reply::Text(reply)) => CallToolResult::success(text(reply)),
-            Ok(Reply::Json(json)) => CallToolResult::structured(json),
-            Err(error) => CallToolResult::error(text(format!("Error: {error:#}"))),
+            Ok(Reply::Text(reply)) => CallToolResult::success(text(inert(&reply))),
+            Ok(Reply::Verbatim(reply)) => CallToolResult::success(text(reply)),
+            Ok(Reply::Json(json)) => {
+                let mut result = CallToolResult::success(vec![ContentBlock::text(json)]);
+                // The transport fills it in.
+                result.structured_content = Some(serde_json::Map::new().into());
+                result
+            }
+            Err(error) => CallToolResult::error(text(inert(&format!("Error: {error:#}")))),
         };
         Ok(without_false_flag(result).into())
     }

@@ -1,11 +1,12 @@
 //! A tool: its description for clients, and its handler.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rmcp::model::ToolAnnotations;
 use serde_json::{Map, Value, json};
 
 use super::call::{Call, Reply};
 use crate::run::params::{Kind, Param};
+use crate::view::text::line;
 
 pub struct Tool {
     pub name: &'static str,
@@ -29,6 +30,25 @@ pub enum Effect {
 impl Tool {
     pub fn params(&self) -> Vec<Param> {
         self.params.concat()
+    }
+
+    /// The arguments that it does not have, by name. Any of them may have been meant to hold a run back, so a tool that
+    /// runs programs refuses them.
+    pub fn ignored(&self, given: &Map<String, Value>) -> Result<Option<String>> {
+        let known: Vec<_> = self.params().iter().map(|param| param.name).collect();
+        // Clients add these to any call; the second is Gemini CLI's.
+        let is_the_clients = |name: &str| name.starts_with('_') || name == "wait_for_previous";
+        let given = given.iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name.as_str());
+        let unknown = given.filter(|name| !known.contains(name) && !is_the_clients(name));
+        let unknown: Vec<_> = unknown.take(10).map(|name| format!("`{}`", line(name.as_bytes(), 40))).collect();
+        ensure!(
+            unknown.is_empty() || self.effect != Effect::Runs,
+            "{} has no {}, so nothing was done. Its arguments are {}.",
+            self.name,
+            unknown.join(" or "),
+            known.join(", ")
+        );
+        Ok((!unknown.is_empty()).then(|| unknown.join(", ")))
     }
 
     /// `choices` has the parameters whose values depend on the settings. One with no values is left out, and so is the

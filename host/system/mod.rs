@@ -5,6 +5,7 @@
 mod folders;
 mod limits;
 pub mod spawn;
+mod streams;
 pub mod table;
 
 /// Paths as bytes, and reading at an offset.
@@ -13,6 +14,7 @@ pub use std::os::unix::fs::FileExt;
 
 pub use folders::{FOLDS_CASE, is_ours, make_private, user_id};
 pub use limits::{is_shortage, slots_allowed, start_thread, survive_file_size_limit};
+pub use streams::{stderr, stdin, stdout};
 pub use table::ancestors_variable;
 
 /// Locks a mutex even if a thread panicked with it: one failed call must not fail every later one.

@@ -15,6 +15,8 @@ pub struct Excerpt {
     pub text: String,
     /// How many bytes were left out.
     pub cut: u64,
+    /// There was output, and its file has been deleted.
+    pub is_gone: bool,
 }
 
 impl Excerpt {
@@ -24,7 +26,7 @@ impl Excerpt {
             let text = printable(&read(0, size as usize));
             // An invalid byte takes three to show.
             if text.len() <= most {
-                return Self { text: text.trim_end().trim_start_matches('\n').to_owned(), cut: 0 };
+                return Self { text: text.trim_end().trim_start_matches('\n').to_owned(), ..Self::default() };
             }
         }
         let (head_most, tail_most) = (most - most / 3, most / 3);
@@ -43,7 +45,11 @@ impl Excerpt {
         let tail_start = memchr::memchr(b'\n', &tail).filter(|at| *at < tail.len() / 2).map(|at| at + 1);
         tail.drain(..tail_start.unwrap_or_else(|| tail.iter().take(3).take_while(|byte| **byte >> 6 == 2).count()));
         let cut = size - (head.len() + tail.len()) as u64;
-        Self { text: format!("{}\n[{cut} bytes cut]\n{}", printable(&head), printable(&tail).trim_end()), cut }
+        Self {
+            text: format!("{}\n[{cut} bytes cut]\n{}", printable(&head), printable(&tail).trim_end()),
+            cut,
+            is_gone: false,
+        }
     }
 }
 
@@ -59,9 +65,7 @@ impl View<'_> {
             return Excerpt::default();
         }
         let Ok(file) = File::open(self.run.outputs.path(index, stream)) else {
-            // Silence would pass for an item that printed nothing.
-            let had_output = item.duration_ms.is_some() && matches!(stream, Stream::Stdout | Stream::Stderr);
-            return Excerpt { text: if had_output { "[file deleted]".into() } else { String::new() }, cut: 0 };
+            return Excerpt { is_gone: self.is_gone(index, stream), ..Excerpt::default() };
         };
         Excerpt::of(file.metadata().map_or(0, |metadata| metadata.len()), most, |offset, length| {
             let mut bytes = vec![0; length];
@@ -74,9 +78,9 @@ impl View<'_> {
     /// What stands for an item's output: its stdout, or a command's stderr if that is all it printed.
     pub fn output(&self, index: usize, most: usize) -> (Stream, Excerpt) {
         let stdout = self.excerpt(index, Stream::Stdout, most);
-        if stdout.text.is_empty() && self.shows_stderr(index) {
+        if stdout.text.is_empty() && !stdout.is_gone && self.shows_stderr(index) {
             let stderr = self.excerpt(index, Stream::Stderr, most);
-            if !stderr.text.is_empty() {
+            if !stderr.text.is_empty() || stderr.is_gone {
                 return (Stream::Stderr, stderr);
             }
         }
@@ -92,6 +96,9 @@ impl View<'_> {
         }
         if item.attempts > 1 {
             status += &format!(" (attempt {})", item.attempts);
+        }
+        if self.lost_output(index).is_some() {
+            status += " (its output has been deleted)";
         }
         let stream = |stream: Stream| {
             let excerpt = self.excerpt(index, stream, most);
@@ -130,6 +137,34 @@ impl View<'_> {
             Stream::Stderr if item.duration_ms.is_some() => item.stderr_bytes > 0,
             _ => true,
         }
+    }
+
+    /// Whether the item may have printed something there, and the file cannot be read.
+    pub fn is_gone(&self, index: usize, stream: Stream) -> bool {
+        let item = self.state.item(index);
+        let is_recorded = item.duration_ms.is_some() && matches!(stream, Stream::Stdout | Stream::Stderr);
+        match stream {
+            _ if !self.may_have(index, stream) || item.status == Status::Running => false,
+            Stream::Stdout if item.answer().is_some() => false,
+            _ if is_recorded => File::open(self.run.outputs.path(index, stream)).is_err(),
+            Stream::Patch => false,
+            _ => !self.run.spec.output_dir.exists(),
+        }
+    }
+
+    /// A stream that the item's output would be taken from, if it is gone.
+    pub fn lost_output(&self, index: usize) -> Option<Stream> {
+        let streams = [Some(Stream::Stdout), self.shows_stderr(index).then_some(Stream::Stderr)];
+        streams.into_iter().flatten().find(|stream| self.is_gone(index, *stream))
+    }
+
+    /// The error for whatever needs a file that is gone.
+    pub fn gone(&self, index: usize, stream: Stream) -> String {
+        format!(
+            "the output of item {index} has been deleted ({}). Run the item again; results_dir in par5.toml keeps output \
+             out of the temp folder.",
+            self.run.outputs.path(index, stream).display()
+        )
     }
 
     /// Agent CLIs are noisy there even when all is well.

@@ -44,6 +44,11 @@ impl View<'_> {
                 text += &format!("{count} more {status}, not named here: {call}\n");
             }
         }
+        let is_quoted = |item: &[u8]| matches!(item, [b'"', name @ .., b'"'] if name.contains(&b'\\'));
+        if causes.iter().flat_map(|(_, indexes)| indexes).any(|index| is_quoted(self.run.list.item(*index))) {
+            text +=
+                "A failed item looks like a name that git has quoted. List the names with -z, as in git ls-files -z.\n";
+        }
         text
     }
 
@@ -71,9 +76,13 @@ impl View<'_> {
         // In list order, until the distinct outputs fill the room.
         let (mut groups, mut known, mut used, mut reached) =
             (Vec::<(String, Vec<usize>)>::new(), HashMap::new(), 0, count);
-        let (mut first_cut, mut read) = (None, 0);
+        let (mut first_cut, mut read, mut gone) = (None, 0, 0);
         for (position, (index, _)) in ok().enumerate().filter(|(_, (_, item))| item.has_output()).take(printed) {
             let (stream, excerpt) = self.output(index, most);
+            if excerpt.is_gone && read < MOST_READ {
+                (read, gone) = (read + 1, gone + 1);
+                continue;
+            }
             let text = if stream == Stream::Stderr { format!("(stderr) {}", excerpt.text) } else { excerpt.text };
             let same: Option<usize> = known.get(&text).copied().filter(|_| excerpt.cut == 0);
             used += match same.map(|group| groups[group].1.len()) {
@@ -103,6 +112,9 @@ impl View<'_> {
         }
         if let Some((index, stream)) = first_cut {
             text += &format!("For all of one: {}\n", self.voice.read(self.id(), index, stream, 0));
+        }
+        if gone > 0 {
+            text += &format!("The output of {} has been deleted.\n", plural(gone, "ok item"));
         }
         if read < printed {
             let call = self.voice.with_status(self.id(), Status::Ok, reached);

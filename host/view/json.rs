@@ -1,15 +1,14 @@
 //! Runs for programs. These fields are a promise: one may be added, never changed or removed.
 
-use std::sync::Arc;
-
-use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::View;
 use super::page::Page;
 use super::text::timestamp;
 use super::verdict::{deleted, waiting};
-use crate::run::{Phase, Spec, State, Status, Stream, Usage, now_ms};
+use crate::run::{Phase, Spec, State, Status, Stream, Usage};
 use crate::worktree::{Change, Outcome, Store};
 
 pub const JSON_PAGE: usize = 100;
@@ -40,8 +39,21 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
     })
 }
 
-pub fn runs_json(runs: impl Iterator<Item = (Spec, Arc<State>)>) -> Value {
-    json!({ "runs": runs.map(|(spec, state)| run_json(&spec, &state, now_ms())).collect::<Vec<_>>() })
+/// An item's fields. Its answer stays text, because a `Value` would round long numbers.
+pub struct ItemJson<'a> {
+    pub fields: Value,
+    pub answer: Option<&'a str>,
+}
+
+impl Serialize for ItemJson<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let answer = self.answer.map(serde_json::from_str::<&RawValue>).transpose().map_err(S::Error::custom)?;
+        let mut map = out.serialize_map(None)?;
+        for (name, value) in self.fields.as_object().into_iter().flatten() {
+            if name == "answer" { map.serialize_entry(name, &answer) } else { map.serialize_entry(name, value) }?;
+        }
+        map.end()
+    }
 }
 
 impl View<'_> {
@@ -51,12 +63,13 @@ impl View<'_> {
     }
 
     /// With up to `most` bytes of output.
-    pub fn item_json(&self, index: usize, most: usize) -> Value {
+    pub fn item_json(&self, index: usize, most: usize) -> ItemJson<'_> {
         let item = self.state.item(index);
         let last_merge = self.state.last_merge.as_ref().filter(|_| self.forecast);
         let merge = last_merge.and_then(|end| end.forecast(index)).or(item.merge());
         let path = |stream| (item.attempts > 0).then(|| self.run.outputs.path(index, stream));
-        json!({
+        let output = self.output(index, most).1;
+        let fields = json!({
             "index": index,
             "item": String::from_utf8_lossy(self.run.list.item(index)),
             "status": item.status,
@@ -65,17 +78,18 @@ impl View<'_> {
             "attempts": item.attempts,
             "duration_ms": item.duration_ms.filter(|_| item.attempts > 0),
             "error": item.error.as_ref().map(ToString::to_string),
-            "output": self.output(index, most).1.text,
+            "output": (!output.is_gone).then_some(output.text),
             "stdout_path": path(Stream::Stdout),
             "stderr_path": path(Stream::Stderr),
             "usage": usage_json(self.state.usage_of(index)),
-            "answer": item.structured_answer().and_then(|json| serde_json::from_str::<Value>(json).ok()),
+            "answer": null,
             "denied": item.denied(),
             "changes": item.change().map(change_json),
             "ref": item.unmerged().map(|_| Store::ref_name(&self.run.spec.id, index)),
             "merge": merge.map(Outcome::name),
             "merge_error": merge.filter(|merge| merge.is_left_out()).map(super::merge::describe),
-        })
+        });
+        ItemJson { fields, answer: item.structured_answer() }
     }
 }
 
@@ -87,6 +101,10 @@ impl Serialize for Document<'_> {
         let Self(view, page) = *self;
         let mut head = run_json(&view.run.spec, &view.state, view.now);
         head["next_offset"] = page.offset_after(page.items.len()).into();
+        if deleted(&view.run.spec).is_none() && page.items.iter().any(|(index, _)| view.lost_output(*index).is_some()) {
+            let note = "Some output files have been deleted since; `output` is null for those.";
+            head["notes"].as_array_mut().into_iter().for_each(|notes| notes.push(note.into()));
+        }
         let mut map = out.serialize_map(None)?;
         head.as_object().into_iter().flatten().try_for_each(|(name, value)| map.serialize_entry(name, value))?;
         map.serialize_entry("items", &Items(view, page))?;

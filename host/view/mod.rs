@@ -4,6 +4,7 @@ mod changes;
 mod excerpt;
 mod export;
 mod groups;
+mod inert;
 mod json;
 pub mod lists;
 mod live;
@@ -18,11 +19,13 @@ mod verdict;
 mod voice;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 pub use export::Format;
-pub use json::{JSON_PAGE, run_json, runs_json};
+pub use inert::{Inert, inert};
+pub use json::{JSON_PAGE, run_json};
 pub use page::Filter;
-pub use runs::{preview_json, preview_text, runs_text};
+pub use runs::{preview_json, preview_text, runs_json, runs_text};
 pub use verdict::{brief, progress};
 pub use voice::Voice;
 
@@ -38,11 +41,13 @@ pub struct View<'a> {
     pub now: u64,
     /// Whether an item's `merge` is what the latest dry run found.
     pub forecast: bool,
+    /// Set when the reader no longer wants it.
+    pub cancelled: Option<&'a AtomicBool>,
 }
 
 impl<'a> View<'a> {
     pub fn new(run: &'a Run, budget: Option<usize>, voice: Voice) -> Self {
-        Self { run, state: run.state(), budget, voice, now: now_ms(), forecast: false }
+        Self { run, state: run.state(), budget, voice, now: now_ms(), forecast: false, cancelled: None }
     }
 
     /// How many bytes are left after `used`, keeping some for the lines that say what was cut.

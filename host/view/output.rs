@@ -43,12 +43,7 @@ impl View<'_> {
             (Stream::Stdout | Stream::Stderr, _) if item.status == Status::Running || !self.may_have(index, stream) => {
                 Ok(Box::new(Cursor::new([])))
             }
-            (Stream::Stdout | Stream::Stderr, _) => {
-                bail!(
-                    "{} has been deleted. Run the item again; results_dir in par5.toml keeps output longer.",
-                    path.display()
-                )
-            }
+            (Stream::Stdout | Stream::Stderr, _) => bail!(self.gone(index, stream)),
             _ if !self.run.spec.output_dir.exists() => {
                 bail!("the output files of run {} have been deleted.", self.id())
             }

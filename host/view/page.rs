@@ -47,9 +47,10 @@ impl View<'_> {
         let (offset, limit) = (filter.offset.unwrap_or(0), filter.limit.unwrap_or(most).min(most));
         let passing = self.state.items().filter(|(_, item)| filter.passes(item)).map(|(index, _)| index);
         let (items, total) = if let Some(pattern) = &filter.pattern {
-            let mut search = Search::new(pattern)?;
+            let mut search = Search::new(pattern, self.cancelled)?;
             let (mut items, mut total) = (Vec::new(), 0);
-            for (index, lines) in passing.filter_map(|index| Some((index, search.item(self, index)?))) {
+            for index in passing {
+                let Some(lines) = search.item(self, index)? else { continue };
                 items.extend((total >= offset && items.len() < limit).then_some((index, Some(lines))));
                 total += 1;
             }

@@ -7,21 +7,26 @@ use serde_json::{Value, json};
 
 use super::text::{clip, fit, labelled, line, plural, printable};
 use super::verdict::progress;
+use super::{Filter, Voice, run_json};
 use crate::run::{Phase, Preview, Spec, State, now_ms, seconds};
 
-/// `all_hint` says how to see the runs of other folders, if they were left out.
+/// `all` is whether the runs are those of every folder.
 pub fn runs_text(
     runs: impl ExactSizeIterator<Item = (Spec, Arc<State>)>,
+    page: &Filter,
     budget: Option<usize>,
-    all_hint: Option<&str>,
+    all: bool,
+    voice: Voice,
 ) -> String {
-    let (total, now) = (runs.len(), now_ms());
-    let mut text = match (total, all_hint) {
-        (0, Some(hint)) => return format!("No runs in this folder; {hint} shows those of others."),
-        (0, None) => return "No runs.".into(),
+    let (total, now, offset) = (runs.len(), now_ms(), page.offset.unwrap_or(0));
+    let mut text = match total {
+        0 if all => return "No runs.".into(),
+        0 => return format!("No runs in this folder; {} shows those of others.", voice.runs(true, 0)),
+        _ if offset >= total => return format!("The offset is past the last of {}.", plural(total, "run")),
         _ => format!("{}, newest first:\n", plural(total, "run")),
     };
-    for (position, (spec, state)) in runs.enumerate() {
+    let mut next = offset;
+    for (spec, state) in runs.skip(offset).take(page.limit.unwrap_or(usize::MAX)) {
         let phase = match &state.phase {
             _ if state.merging.is_some() => "merging".into(),
             Phase::Running => "running".into(),
@@ -29,17 +34,30 @@ pub fn runs_text(
             Phase::Stopped(halt) => format!("stopped ({})", halt.reason.name()),
         };
         let age = seconds(Duration::from_secs(now.saturating_sub(spec.created_at) / 1000));
-        let place = if all_hint.is_some() { String::new() } else { format!(" in {}", spec.cwd.display()) };
+        let place =
+            if all { format!(" in {}", line(spec.cwd.as_os_str().as_encoded_bytes(), 300)) } else { String::new() };
         let (who, what) = (spec.agent().unwrap_or("shell"), line(spec.template().as_bytes(), 80));
         let entry =
             format!("{} {phase}, {age} ago{place}: {}. {who}: {what}\n", spec.short_id(), progress(&state, now));
-        if budget.is_some_and(|budget| text.len() + entry.len() + 60 > budget) {
-            text += &format!("{} older ones; format=\"json\" has all.", total - position);
+        if next > offset && budget.is_some_and(|budget| text.len() + entry.len() + 60 > budget) {
             break;
         }
         text += &entry;
+        next += 1;
+    }
+    if next < total {
+        text += &format!("{} older: {}", total - next, voice.runs(all, next));
     }
     fit(text, budget)
+}
+
+/// At most `most` runs, whatever the page's limit.
+pub fn runs_json(runs: impl ExactSizeIterator<Item = (Spec, Arc<State>)>, page: &Filter, most: usize) -> Value {
+    let (total, now, offset) = (runs.len(), now_ms(), page.offset.unwrap_or(0));
+    let shown = runs.skip(offset).take(page.limit.unwrap_or(most).min(most));
+    let shown: Vec<_> = shown.map(|(spec, state)| run_json(&spec, &state, now)).collect();
+    let next = Some(offset + shown.len()).filter(|next| *next < total);
+    json!({ "runs": shown, "total": total, "next_offset": next })
 }
 
 pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {

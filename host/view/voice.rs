@@ -44,6 +44,20 @@ impl Voice {
         self.call(("get_run", "show"), id, &arguments)
     }
 
+    pub fn runs(self, all: bool, offset: usize) -> String {
+        let arguments = [all.then(|| ("all", true.into())), (offset > 0).then(|| ("offset", Value::from(offset)))];
+        let arguments = arguments.iter().flatten();
+        match self {
+            Self::Tools(_) => {
+                let arguments: Vec<_> = arguments.map(|(name, value)| format!("{name}={value}")).collect();
+                format!("list_runs({})", arguments.join(", "))
+            }
+            Self::Terminal => {
+                format!("par5-mcp runs{}", arguments.map(|(name, it)| flag(name, it)).collect::<String>())
+            }
+        }
+    }
+
     pub fn with_status(self, id: &str, status: Status, offset: usize) -> String {
         self.page(id, Some(status.name()), None, offset)
     }

@@ -48,7 +48,7 @@ fn a_results_folder_deleted_in_mid_run_comes_back_with_the_running_items_output(
         assert_eq!(server.text("read_output", json!({"run_id": run.id(), "index": index})), "before\nafter\n");
     }
     assert_has(&server.error("read_output", json!({"run_id": run.id(), "index": 1})), "has been deleted");
-    assert_has(&server.summary(&run), "ok: [file deleted]");
+    assert_has(&server.summary(&run), "ok (its output has been deleted)");
 }
 
 #[test]

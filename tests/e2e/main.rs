@@ -4,6 +4,7 @@ mod support;
 
 mod adapter_kit;
 mod agents;
+mod calls;
 mod command_lines;
 mod dist;
 mod dropped_adapters;
@@ -13,6 +14,7 @@ mod files;
 mod items;
 mod launchers;
 mod lists;
+mod printing;
 mod protocol;
 mod records;
 mod replies;

@@ -110,7 +110,7 @@ fn bad_calls_are_error_results_that_name_the_fix() {
         assert_has(&server.error("run_shell_across_list", arguments), message);
     }
     assert!(!server.sandbox.path("ran").exists());
-    assert_eq!(server.json("list_runs", json!({"all": true})), json!({"runs": []}));
+    assert_eq!(server.json("list_runs", json!({"all": true}))["runs"], json!([]));
 }
 
 #[test]
@@ -118,37 +118,32 @@ fn loose_arguments_work_and_unknown_ones_are_pointed_out() {
     let mut server = Server::start();
     let list = server.list(["a"]);
     server.write("this is not JSON\n");
-    let arguments =
-        json!({"list_id": list, "command": "true", "concurrency": "2", "cwd": null, "check": "", "max_cost": 1});
-    let reply = server.text("run_shell_across_list", arguments);
-    assert!(
-        reply.starts_with("Completed 1 command") && reply.ends_with("Ignored unknown arguments: max_cost."),
-        "{reply}"
-    );
+    let loose = json!({"list_id": list, "command": "true", "concurrency": "2", "cwd": null, "check": ""});
+    let the_clients = json!({"_trace": 1, "wait_for_previous": true});
+    let reply = server.text("run_shell_across_list", merged(loose, the_clients.clone()));
+    assert!(reply.starts_with("Completed 1 command") && !reply.contains("Ignored"), "{reply}");
+    let reply = server.text("get_list", merged(json!({"list_id": list, "page": 2}), the_clients));
+    assert!(reply.ends_with("Ignored unknown arguments: `page`."), "{reply}");
 }
 
 #[test]
-fn a_misspelt_restraint_is_refused_before_anything_is_spent() {
+fn a_tool_that_runs_or_merges_refuses_any_unknown_argument() {
     let sandbox = Sandbox::new().fake_claude("begin; answer done");
     let mut server = sandbox.server();
-    let call = json!({"list_id": server.list(["a", "b"]), "agent": "claude", "prompt": "{{item}}"});
-    let slips = [
-        ("dryRun", "dry_run"),
-        ("max_itmes", "max_items"),
-        ("max_budget_usd", "max_cost_usd"),
-        ("max_tokens", "max_total_tokens"),
-        ("read_only", "access"),
-        ("use_worktrees", "worktree"),
-    ];
-    for (given, meant) in slips {
-        let error = server.error("run_agent_across_list", merged(call.clone(), json!({given: 1})));
-        assert_has(&error, &format!("has no `{given}`, so nothing was done. Give `{meant}`: "));
+    let list = server.list(["a", "b"]);
+    let agent = json!({"list_id": list, "agent": "claude", "prompt": "{{item}}"});
+    let pilot = server.run("run_agent_across_list", merged(agent.clone(), json!({"max_items": 1})));
+    for (tool, call, unknown, known) in [
+        ("run_agent_across_list", agent, "sandbox", "access"),
+        ("run_shell_across_list", json!({"list_id": list, "command": "echo >> started"}), "limit", "max_items"),
+        ("create_list_from_shell", json!({"command": "echo >> started"}), "working_directory", "cwd"),
+        ("resume_run", json!({"run_id": pilot.id()}), "dry_run", "retry_failed"),
+        ("merge_run", json!({"run_id": pilot.id()}), "preview", "dry_run"),
+    ] {
+        let error = server.error(tool, merged(call, json!({unknown: true})));
+        assert_has(&error, &format!("{tool} has no `{unknown}`, so nothing was done. Its arguments are "));
+        assert_has(&error, known);
     }
-    assert_eq!(sandbox.starts(), 0);
-
-    let pilot = server.run("run_agent_across_list", merged(call, json!({"max_items": 1, "maxItems": 1, "why": "x"})));
-    assert_has(&server.error("resume_run", json!({"run_id": pilot.id(), "dry_run": true})), "has no dry run");
-    assert_has(&server.error("merge_run", json!({"run_id": pilot.id(), "index": 1})), "Give `indexes`");
     assert_eq!(sandbox.starts(), 1);
 }
 

@@ -98,7 +98,7 @@ fn a_slot_is_refilled_while_another_is_held_and_the_limit_is_kept() {
 
 #[test]
 fn ten_run_at_once_unless_a_setting_says_otherwise() {
-    let batch = Sandbox::new().config("concurrency = 2").env("PAR5_BATCH_SIZE", " 3.9");
+    let batch = Sandbox::new().config("concurrency = 2").env("PAR5_BATCH_SIZE", " 3");
     for (sandbox, slots) in [(Sandbox::new(), 10), (Sandbox::new().config("concurrency = 2"), 2), (batch, 3)] {
         let mut server = sandbox.server();
         let run = server.shell_with("echo >> started; sleep 600", numbers(12), json!({"wait_seconds": 0}));

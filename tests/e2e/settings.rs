@@ -21,12 +21,18 @@ fn a_bad_file_is_an_error_with_its_line_and_key() {
         ("[agents.claude]\n\naccess = 'all'", ["line 3, `access`", "read_only"]),
         ("[agents.claude]\nprices = { input = 1 }", ["line 2, `prices`", "output"]),
         ("[launchers.x]\nprefix = []", ["`prefix`", "a program"]),
-        ("agent_args = [\n  '--key', 'secret', 3,\n]", ["line 2, `agent_args`", "integer"]),
-        ("agent_args = '--key secret'", ["line 1, `agent_args`", "string, expected a sequence"]),
+        ("agent_args = [\n  '--key', 'secret', 3,\n]", ["line 2, `agent_args`", "expected a string"]),
+        ("agent_args = '--key secret'", ["line 1, `agent_args`", "expected a sequence"]),
+        ("[agents.x]\nenv = { PIN = 48151623 }", ["line 2, `env`", "expected a string"]),
+        ("[agents.x]\nenv = { PIN = 4815.1623 }", ["line 2, `env`", "expected a string"]),
+        ("[agents.x]\nenv = { PIN = 48151623481516234815162348 }", ["line 2", "`env`"]),
+        ("[agents.x]\naccess = 'secret, expected `secret`'", ["line 2, `access`", "read_only"]),
+        ("agent_args = [\n  '--key',\n  secret=,\n]", ["line 3", "`agent_args`"]),
+        ("concurrency = 2\nsecret", ["line 2", "Correct it"]),
         ("concurrency = ", ["par5.toml, line 1", "`concurrency`"]),
     ] {
         let error = refusal(&Sandbox::new().config(text));
-        assert!(!error.contains("secret"), "{error}");
+        assert!(!error.contains("secret") && !error.contains("4815"), "{error}");
         for part in parts {
             assert_has(&error, part);
         }
@@ -35,7 +41,8 @@ fn a_bad_file_is_an_error_with_its_line_and_key() {
 
 #[test]
 fn a_bad_variable_is_an_error_with_its_name() {
-    let batch_sizes = ["0", "-1", "junk", "0x10", "2000"].map(|value| ("PAR5_BATCH_SIZE", value));
+    let batch_sizes =
+        ["0", "-1", "junk", "0x10", "2000", "2.9", "3x", "secret"].map(|value| ("PAR5_BATCH_SIZE", value));
     let others = [
         ("PAR5_WAIT_SECONDS", "-1"),
         ("PAR5_MAX_REPLY_BYTES", "big"),
@@ -43,7 +50,8 @@ fn a_bad_variable_is_an_error_with_its_name() {
         ("PAR5_CONFIG", "none.toml"),
     ];
     for (name, value) in batch_sizes.into_iter().chain(others) {
-        assert_has(&refusal(&Sandbox::new().script("claude", "").env(name, value)), name);
+        let error = refusal(&Sandbox::new().script("claude", "").env(name, value));
+        assert!(error.contains(name) && !error.contains("secret"), "{error}");
     }
 }
 

@@ -15,6 +15,8 @@ pub struct Param {
     pub kind: Kind,
     pub help: &'static str,
     pub required: bool,
+    /// The most bytes that it may have as a string.
+    pub longest: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -33,17 +35,25 @@ pub enum Kind {
     Switch,
 }
 
+/// Linux passes no longer argument to a program, so no longer command could reach its shell.
+const LONGEST: usize = 128 << 10;
+
 pub const fn optional(name: &'static str, kind: Kind, help: &'static str) -> Param {
-    Param { name, kind, help, required: false }
+    Param { name, kind, help, required: false, longest: LONGEST }
 }
 
 pub const fn required(name: &'static str, kind: Kind, help: &'static str) -> Param {
-    Param { name, kind, help, required: true }
+    Param { name, kind, help, required: true, longest: LONGEST }
 }
 
 pub const FROM_0: Kind = Kind::Whole(0, i64::MAX);
 pub const FROM_1: Kind = Kind::Whole(1, i64::MAX);
 
+pub const COMMAND: Param = required("command", Kind::Text, "For bash, such as: wc -l $item");
+pub const PROMPT: Param = Param {
+    longest: 4 << 20,
+    ..required("prompt", Kind::Text, "{{item}} is the item; also {{item.name|stem|ext|dir|index}}")
+};
 pub const CWD: Param = optional("cwd", Kind::Text, "Folder to run in. Default: where the list was made");
 pub const CONCURRENCY: Param =
     optional("concurrency", Kind::Whole(1, MAX_CONCURRENCY as i64), "Items at once. Default 10");
@@ -109,6 +119,8 @@ const STATUSES: [&str; Status::NAMES.len() + Outcome::NAMES.len()] = {
 
 pub const STATUS: Param = optional("status", Kind::Choice(&STATUSES), "Only items with this status");
 
+pub const PAGE: &[Param] = &[optional("offset", FROM_0, "Runs to skip"), optional("limit", FROM_1, "")];
+
 pub const FILTER: &[Param] = &[
     STATUS,
     optional("match", Kind::Text, "Only items whose output has a line matching this regex"),
@@ -120,8 +132,6 @@ pub const FILTER: &[Param] = &[
 #[derive(Debug, Default)]
 pub struct Arguments {
     values: Map<String, Value>,
-    /// The names that no parameter has.
-    pub ignored: Vec<String>,
 }
 
 impl Arguments {
@@ -130,7 +140,17 @@ impl Arguments {
         let mut values = Map::new();
         for param in params {
             let is_blank = |value: &Value| value.is_null() || (!param.required && value.as_str() == Some(""));
-            match given.remove(param.name).filter(|value| !is_blank(value)) {
+            let as_text = |value: Value| match (param.kind, value) {
+                (Kind::Json, json @ Value::Object(_)) => json.to_string().into(),
+                (_, value) => value,
+            };
+            match given.remove(param.name).filter(|value| !is_blank(value)).map(as_text) {
+                Some(Value::String(text)) if text.len() > param.longest => bail!(
+                    "`{}` has {} bytes, and the limit is {} KiB. Shorten it, or keep the long part in a file.",
+                    param.name,
+                    text.len(),
+                    param.longest >> 10
+                ),
                 Some(value) => {
                     let wrong = || anyhow!("`{}` must be {}.", param.name, param.kind.expectation());
                     values.insert(param.name.to_owned(), param.kind.accept(value).ok_or_else(wrong)?);
@@ -139,10 +159,7 @@ impl Arguments {
                 None => {}
             }
         }
-        Ok(Self {
-            values,
-            ignored: given.into_iter().filter(|(_, value)| !value.is_null()).map(|(name, _)| name).collect(),
-        })
+        Ok(Self { values })
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
@@ -167,7 +184,6 @@ impl Kind {
     pub fn accept(self, value: Value) -> Option<Value> {
         match (self, value) {
             (Self::Text | Self::Json, text @ Value::String(_)) => Some(text),
-            (Self::Json, json @ Value::Object(_)) => Some(json.to_string().into()),
             (Self::Choice(names), Value::String(text)) => {
                 names.iter().find(|name| name.eq_ignore_ascii_case(&text.replace('-', "_"))).map(|name| (*name).into())
             }

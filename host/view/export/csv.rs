@@ -1,15 +1,24 @@
 //! A row for each item: its input, how it went, and what it answered.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::Write;
 
 use anyhow::Result;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::view::View;
 
 /// Excel cannot hold more than 32,767 characters in a cell.
 const LONGEST_OUTPUT: usize = 32_000;
+
+/// Where a column's cells come from.
+enum Source {
+    /// A pointer into the item's JSON.
+    Item(String),
+    Answer,
+    AnswerField(String),
+}
 
 impl View<'_> {
     pub(super) fn csv(&self, out: &mut impl Write) -> Result<()> {
@@ -30,23 +39,24 @@ impl View<'_> {
         write_row(out, header)?;
         for (index, _) in self.state.items() {
             let item = self.item_json(index, LONGEST_OUTPUT);
-            let results = results.iter().map(|(_, pointer)| match item.pointer(pointer) {
-                None | Some(Value::Null) => String::new(),
-                Some(Value::String(text)) => text.clone(),
-                Some(other) => other.to_string(),
+            let fields: Option<HashMap<String, &RawValue>> = item.answer.and_then(|it| serde_json::from_str(it).ok());
+            let results = results.iter().map(|(_, source)| match source {
+                Source::Item(pointer) => item.fields.pointer(pointer).map(|value| cell(&value.to_string())),
+                Source::Answer => item.answer.filter(|_| fields.is_none()).map(cell),
+                Source::AnswerField(name) => fields.as_ref().and_then(|it| it.get(name)).map(|it| cell(it.get())),
             });
-            write_row(out, self.cells(index).into_iter().chain(results))?;
+            write_row(out, self.cells(index).into_iter().chain(results.map(Option::unwrap_or_default)))?;
         }
         Ok(())
     }
 
-    /// Each one's name, and where its value is in an item's JSON.
-    fn result_columns(&self) -> Vec<(String, String)> {
-        let field = |name: &str| (name.to_owned(), format!("/{name}"));
-        let mut columns = ["index", "status", "exit_code", "attempts", "duration_ms", "error"].map(field).to_vec();
+    fn result_columns(&self) -> Vec<(String, Source)> {
+        let field = |name: &str| (name.to_owned(), Source::Item(format!("/{name}")));
+        let mut columns: Vec<_> =
+            ["index", "status", "exit_code", "attempts", "duration_ms", "error"].map(field).into();
         if self.run.spec.agent().is_some() {
             let usage = ["input_tokens", "output_tokens", "cached_tokens", "cost_usd"];
-            columns.extend(usage.map(|name| (name.to_owned(), format!("/usage/{name}"))));
+            columns.extend(usage.map(|name| (name.to_owned(), Source::Item(format!("/usage/{name}")))));
         }
         if self.run.spec.base.is_some() {
             columns.extend(["ref", "merge"].map(field));
@@ -56,17 +66,19 @@ impl View<'_> {
             self.state.items().filter_map(|(_, item)| serde_json::from_str::<Value>(item.structured_answer()?).ok())
         {
             let fields = answer.as_object().map_or_else(
-                || vec![field("answer")],
-                |fields| {
-                    let pointer = |key: &str| format!("/answer/{}", key.replace('~', "~0").replace('/', "~1"));
-                    fields.keys().map(|key| (format!("answer.{key}"), pointer(key))).collect()
-                },
+                || vec![("answer".to_owned(), Source::Answer)],
+                |fields| fields.keys().map(|key| (format!("answer.{key}"), Source::AnswerField(key.clone()))).collect(),
             );
             columns.extend(fields.into_iter().filter(|(name, _)| seen.insert(name.clone())));
         }
         columns.push(field("output"));
         columns
     }
+}
+
+/// A string without its quotes, nothing for null, and anything else as it is written.
+fn cell(json: &str) -> String {
+    serde_json::from_str::<Option<String>>(json).map_or_else(|_| json.to_owned(), Option::unwrap_or_default)
 }
 
 fn write_row(out: &mut impl Write, cells: impl Iterator<Item = String>) -> std::io::Result<()> {

@@ -57,7 +57,10 @@ impl View<'_> {
 
     fn page_item(&self, index: usize, most: usize) -> Value {
         let item = self.state.item(index);
-        let outputs = self.streams(index).map(|(name, stream)| (name, self.excerpt(index, stream, most).text));
+        let outputs = self.streams(index).map(|(name, stream)| match self.excerpt(index, stream, most) {
+            excerpt if excerpt.is_gone => ("note", format!("The {name} file has been deleted.")),
+            excerpt => (name, excerpt.text),
+        });
         let left_out = item.merge().filter(|merge| merge.is_left_out()).map(merge::describe).unwrap_or_default();
         let outputs = outputs
             .chain([("denied", item.denied().join("\n")), ("merge", left_out)])

@@ -5,11 +5,12 @@ mod html;
 
 use std::io::Write;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
 use super::View;
 use super::excerpt::LONGEST;
+use crate::run::Status;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -19,21 +20,32 @@ pub enum Format {
 }
 
 impl View<'_> {
-    pub fn export(&self, format: Format, out: &mut impl Write) -> Result<()> {
+    /// Gives how many items went without their output: agents that gave no answer, which must not hold back the answers
+    /// of the others. Any other output that is gone is an error, before anything is written.
+    pub fn export(&self, format: Format, out: &mut impl Write) -> Result<usize> {
+        let mut without_output = 0;
+        for (index, item) in self.state.items() {
+            match self.lost_output(index) {
+                Some(_) if self.run.spec.agent().is_some() && item.status != Status::Ok => without_output += 1,
+                Some(stream) => bail!(self.gone(index, stream)),
+                None => {}
+            }
+        }
         match format {
             Format::Jsonl => self.jsonl(out)?,
             Format::Csv => self.csv(out)?,
             Format::Html => self.html(out)?,
         }
-        Ok(out.flush()?)
+        out.flush()?;
+        Ok(without_output)
     }
 
     fn jsonl(&self, out: &mut impl Write) -> Result<()> {
         for (index, _) in self.state.items() {
             let mut item = self.item_json(index, LONGEST);
             let columns = self.run.list.columns().iter().cloned().zip(self.cells(index).into_iter().map(Value::from));
-            item["columns"] = columns.collect::<Map<_, _>>().into();
-            writeln!(out, "{item}")?;
+            item.fields["columns"] = columns.collect::<Map<_, _>>().into();
+            writeln!(out, "{}", serde_json::to_string(&item)?)?;
         }
         Ok(())
     }
