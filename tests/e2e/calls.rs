@@ -4,7 +4,7 @@ use crate::support::{BINARY, Sandbox, Server, Value, assert_has, json, merged, n
 
 /// The most memory that the server has held, in MiB.
 #[cfg(target_os = "linux")]
-fn peak_memory(server: &Server) -> u64 {
+pub fn peak_memory(server: &Server) -> u64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
     status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
 }

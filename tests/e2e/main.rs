@@ -4,6 +4,7 @@ mod support;
 
 mod adapter_kit;
 mod agents;
+mod answers;
 mod calls;
 mod command_lines;
 mod dist;
