@@ -6,16 +6,19 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use wasmtime::component::ResourceAny;
 
-use super::bindings::{output, planner};
+use super::bindings::{declarations, output, planner};
 use super::compile::{Compiled, compile, mismatch};
 use super::sandbox::{Cell, Sandbox};
-use super::{Event, Failure, Manifest, ProcessSpec, Request, Stream, vet};
+use super::{Declared, Event, Failure, Manifest, ProcessSpec, Request, Stream, vet};
 
+#[derive(Clone)]
 pub struct Adapter {
     pub manifest: Manifest,
+    pub declared: Declared,
     /// "built in", or the file's path.
     pub origin: String,
-    template: Template,
+    template: Arc<Template>,
+    secrets: Secrets,
 }
 
 /// The error of a sound adapter that will not serve a request, in its own words.
@@ -30,6 +33,15 @@ impl fmt::Display for Refusal {
 
 impl std::error::Error for Refusal {}
 
+#[derive(Clone, Default)]
+struct Secrets(Arc<[String]>);
+
+impl Secrets {
+    fn hide(&self, text: &str) -> String {
+        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[hidden]"))
+    }
+}
+
 /// What instances are made from.
 struct Template {
     sandbox: Arc<Sandbox>,
@@ -37,17 +49,24 @@ struct Template {
     label: Arc<str>,
 }
 
+struct Interfaces {
+    planner: planner::Guest,
+    output: Option<output::Guest>,
+    declarations: Option<declarations::Guest>,
+}
+
 impl Template {
-    fn instantiate(&self) -> Result<(Cell, planner::Guest, Option<output::Guest>)> {
-        let Compiled { component, planner, output } = &self.compiled;
+    fn instantiate(&self) -> Result<(Cell, Interfaces)> {
+        let Compiled { component, planner, output, declarations } = &self.compiled;
         let mut cell = Cell::new(&self.sandbox, &self.label);
         let interfaces = cell.call("while starting", |store| {
             let instance = component.instantiate(&mut *store)?;
-            let output = output.as_ref().map(|output| output.load(&mut *store, &instance)).transpose();
-            Ok(planner.load(store, &instance).and_then(|planner| Ok((planner, output?))))
+            let output = output.as_ref().map(|it| it.load(&mut *store, &instance)).transpose();
+            let declarations = declarations.as_ref().map(|it| it.load(&mut *store, &instance)).transpose();
+            let planner = planner.load(store, &instance);
+            Ok(planner.and_then(|planner| Ok(Interfaces { planner, output: output?, declarations: declarations? })))
         })?;
-        let (planner, output) = interfaces.map_err(|error| mismatch(&self.label, &error))?;
-        Ok((cell, planner, output))
+        Ok((cell, interfaces.map_err(|error| mismatch(&self.label, &error))?))
     }
 
     fn blame(&self, fault: &str) -> anyhow::Error {
@@ -59,11 +78,19 @@ impl Adapter {
     /// `label` is what errors call it.
     pub(super) fn new(sandbox: Arc<Sandbox>, label: &str, origin: String, bytes: &[u8]) -> Result<Self> {
         let template = Template { compiled: compile(&sandbox, label, bytes)?, sandbox, label: label.into() };
-        let (mut cell, planner, _) = template.instantiate()?;
+        let (mut cell, Interfaces { planner, declarations, .. }) = template.instantiate()?;
         let mut manifest = cell.call("while describing itself", |store| planner.call_describe(store))?;
         vet::manifest(&manifest).map_err(|fault| template.blame(&fault))?;
         manifest.title = vet::excerpt(&manifest.title);
-        Ok(Self { manifest, origin, template })
+        let pairs = declarations.map(|it| cell.call("while describing itself", |store| it.call_declare(store)));
+        let declared = Declared::read(pairs.transpose()?.unwrap_or_default(), &manifest);
+        let declared = declared.map_err(|fault| template.blame(&fault))?;
+        Ok(Self { manifest, declared, origin, template: Arc::new(template), secrets: Secrets::default() })
+    }
+
+    /// The same adapter, whose refusals and failures leave out these texts. A CLI may repeat an argument in an error.
+    pub fn hiding(&self, secrets: Vec<String>) -> Self {
+        Self { secrets: Secrets(secrets.into()), ..self.clone() }
     }
 
     pub fn reads_output(&self) -> bool {
@@ -81,14 +108,14 @@ impl Adapter {
         request: &Request,
         trace: &mut dyn FnMut(&str),
     ) -> Result<(ProcessSpec, Option<Reader>)> {
-        let (mut cell, planner, output) = self.template.instantiate()?;
+        let (mut cell, Interfaces { planner, output, .. }) = self.template.instantiate()?;
         let plan = cell.call("while planning", |store| planner.call_plan(store, request));
         trace(&cell.take_stderr());
-        let spec = plan?.map_err(|refusal| Refusal(vet::excerpt(&refusal)))?;
+        let spec = plan?.map_err(|refusal| Refusal(vet::excerpt(&self.secrets.hide(&refusal))))?;
         vet::spec(&spec, &self.manifest, request).map_err(|fault| self.template.blame(&fault))?;
         let Some(output) = output else { return Ok((spec, None)) };
         let reader = cell.call("while making its reader", |store| output.reader().call_constructor(store, request))?;
-        Ok((spec, Some(Reader { cell, output, handle: reader })))
+        Ok((spec, Some(Reader { cell, output, handle: reader, secrets: self.secrets.clone() })))
     }
 }
 
@@ -97,6 +124,7 @@ pub struct Reader {
     cell: Cell,
     output: output::Guest,
     handle: ResourceAny,
+    secrets: Secrets,
 }
 
 impl Reader {
@@ -104,7 +132,12 @@ impl Reader {
         let reader = self.output.reader();
         let mut events =
             self.cell.call("while reading output", |store| reader.call_line(store, self.handle, stream, text))?;
-        events.iter_mut().for_each(vet::event);
+        for event in &mut events {
+            vet::event(event);
+            if let Event::Retrying(failure) = event {
+                failure.message = self.secrets.hide(&failure.message);
+            }
+        }
         Ok(events)
     }
 
@@ -121,6 +154,6 @@ impl Reader {
         let reader = self.output.reader();
         let answer = self.cell.call("while finishing", |store| reader.call_finish(store, self.handle, exit_code));
         trace(&self.cell.take_stderr());
-        answer
+        Ok(answer?.map_err(|failure| Failure { message: self.secrets.hide(&failure.message), ..failure }))
     }
 }

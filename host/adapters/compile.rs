@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use wasmtime::component::{Component, InstancePre};
+use wasmtime::wasmparser::{Validator, WasmFeatures};
 
-use super::bindings::{PACKAGE, VERSION, output, planner};
+use super::bindings::{PACKAGE, VERSION, declarations, output, planner};
 use super::guest::Guest;
 use super::sandbox::Sandbox;
 use super::vet::excerpt;
@@ -12,6 +13,7 @@ pub struct Compiled {
     pub component: InstancePre<Guest>,
     pub planner: planner::GuestIndices,
     pub output: Option<output::GuestIndices>,
+    pub declarations: Option<declarations::GuestIndices>,
 }
 
 pub fn compile(sandbox: &Sandbox, label: &str, bytes: &[u8]) -> Result<Compiled> {
@@ -22,12 +24,10 @@ pub fn compile(sandbox: &Sandbox, label: &str, bytes: &[u8]) -> Result<Compiled>
         }
         _ => bail!("the adapter {label} is not a WebAssembly component; replace it with a built .wasm file"),
     }
-    // In rayon's shared pool, a small adapter would queue behind every function of a large one.
-    let pool = rayon::ThreadPoolBuilder::new().build().context("cannot start threads to compile an adapter")?;
-    let component = pool.install(|| Component::from_binary(&sandbox.engine, bytes)).map_err(|error| {
-        let reason = excerpt(&error.root_cause().to_string());
-        anyhow!("the adapter {label} is not a valid component ({reason}); copy or build it again")
-    })?;
+    let component = match &sandbox.cache {
+        Some(cache) => cache.get_or_make(&sandbox.engine, bytes, || translate(sandbox, label, bytes))?,
+        None => translate(sandbox, label, bytes)?,
+    };
 
     let ty = component.component_type();
     let exports: Vec<&str> = ty.exports(&sandbox.engine).map(|(name, _)| name).collect();
@@ -35,6 +35,7 @@ pub fn compile(sandbox: &Sandbox, label: &str, bytes: &[u8]) -> Result<Compiled>
         bail!("the adapter {label} does not export {PACKAGE}/planner@{VERSION}; build it against adapter.wit");
     }
     let reads_output = exports_interface(label, &exports, "output")?;
+    let declares = exports_interface(label, &exports, "declarations")?;
 
     let component = sandbox.linker.instantiate_pre(&component).map_err(|error| {
         let reason = error.to_string();
@@ -48,7 +49,22 @@ pub fn compile(sandbox: &Sandbox, label: &str, bytes: &[u8]) -> Result<Compiled>
     Ok(Compiled {
         planner: planner::GuestIndices::new(&component).map_err(mismatch)?,
         output: reads_output.then(|| output::GuestIndices::new(&component)).transpose().map_err(mismatch)?,
+        declarations: declares.then(|| declarations::GuestIndices::new(&component)).transpose().map_err(mismatch)?,
         component,
+    })
+}
+
+fn translate(sandbox: &Sandbox, label: &str, bytes: &[u8]) -> Result<Component> {
+    // In rayon's shared pool, a small adapter would queue behind every function of a large one.
+    let pool = rayon::ThreadPoolBuilder::new().build().context("cannot start threads to compile an adapter")?;
+    pool.install(|| Component::from_binary(&sandbox.engine, bytes)).map_err(|error| {
+        let reason = excerpt(&error.root_cause().to_string());
+        match Validator::new_with_features(WasmFeatures::all()).validate_all(bytes) {
+            Ok(_) => anyhow!(
+                "the adapter {label} uses a WebAssembly feature that the sandbox lacks ({reason}); build it without that"
+            ),
+            Err(_) => anyhow!("the adapter {label} is not a valid component ({reason}); copy or build it again"),
+        }
     })
 }
 

@@ -2,7 +2,9 @@
 
 mod adapter;
 mod bindings;
+mod cache;
 mod compile;
+mod declared;
 mod guest;
 mod registry;
 mod sandbox;
@@ -14,4 +16,5 @@ mod vet;
 pub use adapter::{Adapter, Reader, Refusal};
 pub use bindings::output::{Cause, Event, Failure, Source as Stream, Usage};
 pub use bindings::planner::{Access, Manifest, ProcessSpec, Request};
+pub use declared::{Declared, Version};
 pub use registry::{Registry, Source};

@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::Linker;
-use wasmtime::{Cache, CacheConfig, Config, Engine, Store, Trap, UpdateDeadline};
+use wasmtime::{Config, Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::I32Exit;
 
+use super::cache::Cache;
 use super::guest::{Breach, Guest};
 use super::ticker::{TICK, Ticker};
 use super::vet::excerpt;
@@ -22,6 +23,7 @@ const WAIT_LIMIT: Duration = Duration::from_mins(1);
 pub struct Sandbox {
     pub engine: Engine,
     pub linker: Linker<Guest>,
+    pub cache: Option<Cache>,
     ticker: Ticker,
 }
 
@@ -36,23 +38,15 @@ impl Sandbox {
             .memory_reservation_for_growth(32 << 20)
             .memory_guard_size(64 << 10)
             // Mach ports do not survive `fork`.
-            .macos_use_mach_ports(false)
-            .cache(cache_dir.and_then(open_cache));
+            .macos_use_mach_ports(false);
         let unusable = |error| anyhow!("cannot run adapters on this machine: {error:#}");
         let engine = Engine::new(&config).map_err(unusable)?;
         let mut linker = Linker::new(&engine);
         Guest::link(&mut linker).map_err(unusable)?;
         let timed = engine.clone();
         let ticker = Ticker::start(move || timed.increment_epoch())?;
-        Ok(Self { engine, linker, ticker })
+        Ok(Self { engine, linker, cache: cache_dir.and_then(Cache::open), ticker })
     }
-}
-
-fn open_cache(dir: &Path) -> Option<Cache> {
-    let mut config = CacheConfig::new();
-    // A folder of its own, because wasmtime deletes whatever it does not recognise there.
-    config.with_directory(dir.join("compiled"));
-    Cache::new(config).inspect_err(|error| tracing::debug!("compiling adapters with no cache: {error:#}")).ok()
 }
 
 /// The store of one instance.

@@ -1,17 +1,17 @@
 //! `doctor`: what is in use, what is missing, and how to connect a client.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use clap::{ArgMatches, Command};
 use serde_json::json;
 
 use super::{SOME_NOT_OK, say};
+use crate::adapters::Version;
 use crate::config::Settings;
-use crate::process::{Ending, capture};
 use crate::run::Engine;
 use crate::template::quote;
 use crate::view::text::line;
@@ -60,26 +60,38 @@ fn agent(engine: &Engine, settings: &Settings, name: &str) -> Result<String> {
         Ok(program) => program,
         Err(error) => bail!("{error} ({about})"),
     };
-    let deadline = Instant::now() + Duration::from_secs(20);
-    let (command, temp) = (vec![(&program).into(), "--version".into()], engine.env.temp_dir());
-    let output = capture(command, &temp, &temp, 1 << 20, &|| Instant::now() > deadline)?;
-    let first = output.stdout.trim_ascii().split(|byte| *byte == b'\n').next().unwrap_or_default();
-    let known = output.how == Ending::Exited(0) && !first.is_empty();
-    Ok(format!("{program}, version {} ({about})", if known { line(first.trim_ascii(), 80) } else { "unknown".into() }))
+    let said = engine.agents(settings).version_of(&program)?;
+    let verdict = match (said.as_deref().and_then(Version::find), adapter.declared.oldest_version) {
+        (Some(version), Some(oldest)) if version < oldest => format!("; TOO OLD, update it to {oldest} or newer"),
+        (_, Some(oldest)) => format!("; the oldest that works is {oldest}"),
+        (_, None) => String::new(),
+    };
+    let said = said.map_or("unknown".into(), |text| line(text.as_bytes(), 80));
+    Ok(format!("{program}, version {said}{verdict} ({about})"))
 }
 
+/// Codex and the desktop clients start a server without most of the user's variables, so the lines carry what counts.
 fn clients(engine: &Engine) -> Result<String> {
+    let env = &engine.env;
     let program = std::env::current_exe()?.to_string_lossy().into_owned();
-    let named = engine.env.config_file.as_ref().filter(|_| engine.env.config_named);
+    // `--config` must name a file that is there, or one with adapters beside it.
+    let is_there = |file: &&PathBuf| file.exists() || env.adapters_dir().is_some_and(|folder| folder.is_dir());
+    let named = env.config_file.as_ref();
+    let named = named.filter(|file| env.config_named || env.get("XDG_CONFIG_HOME").is_some() && is_there(file));
     let args: Vec<String> =
         named.into_iter().flat_map(|file| ["--config".into(), file.display().to_string()]).collect();
     let argv = [std::slice::from_ref(&program), &args].concat();
     let words = argv.iter().map(|word| quote(word.as_bytes())).collect::<Vec<_>>();
     let all = words.join(" ");
     let gemini = if args.is_empty() { all.clone() } else { format!("{} -- {}", words[0], words[1..].join(" ")) };
+    let set = |name: &'static str| Some((name, env.text(name)?));
+    let folders = ["XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME"].into_iter().filter_map(set);
+    let flag = |(name, value)| format!("--env {} ", quote(format!("{name}={value}").as_bytes()));
+    let codex: String = folders.clone().map(flag).collect();
+    let variables: BTreeMap<_, _> = folders.chain(set("PATH")).collect();
     Ok(format!(
-        "\nClients\n  Claude Code  claude mcp add -s user par5 -- {all}\n  Codex        codex mcp add par5 -- {all}\n  \
+        "\nClients\n  Claude Code  claude mcp add -s user par5 -- {all}\n  Codex        codex mcp add par5 {codex}-- {all}\n  \
          Gemini CLI   gemini mcp add -s user par5 {gemini}\n  opencode     opencode mcp add par5 -- {all}\n  Others       {}",
-        json!({ "mcpServers": { "par5": { "command": program, "args": args } } })
+        json!({ "mcpServers": { "par5": { "command": program, "args": args, "env": variables } } })
     ))
 }

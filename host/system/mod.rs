@@ -4,6 +4,7 @@
 
 mod folders;
 mod limits;
+mod private;
 pub mod spawn;
 mod streams;
 pub mod table;
@@ -14,6 +15,7 @@ pub use std::os::unix::fs::FileExt;
 
 pub use folders::{FOLDS_CASE, is_ours, make_private, user_id};
 pub use limits::{is_shortage, slots_allowed, start_thread, survive_file_size_limit};
+pub use private::{close_to_others, open_private};
 pub use streams::{stderr, stdin, stdout};
 pub use table::ancestors_variable;
 

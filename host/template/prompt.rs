@@ -49,17 +49,30 @@ impl Prompt {
         self.pieces.is_empty()
     }
 
-    pub fn render(&self, row: &Row) -> Result<String> {
-        let mut prompt = String::new();
-        for (before, field) in &self.pieces {
+    /// The text, and the offset of each `@` in it that is the caller's own.
+    pub fn render(&self, row: &Row) -> Result<(String, Vec<usize>)> {
+        let (mut prompt, mut own) = (String::new(), Vec::new());
+        for (number, (before, field)) in self.pieces.iter().enumerate() {
             let value = field.of(row);
             let value = str::from_utf8(&value).ok().context(
                 "the item is not UTF-8, so it cannot stand in a prompt. Rename the file or convert the list.",
             )?;
+            own.extend(own_at_signs(before, number > 0, true).map(|at| prompt.len() + at));
             prompt.extend([before, value]);
         }
-        Ok(prompt + &self.tail)
+        own.extend(own_at_signs(&self.tail, !self.is_constant(), false).map(|at| prompt.len() + at));
+        Ok((prompt + &self.tail, own))
     }
+}
+
+/// An `@` right after an item would start a word, or not, as the item pleased. One within a word that runs on into an
+/// item, as in `git@{{item}}`, was not meant to name a file.
+fn own_at_signs(text: &str, after_item: bool, before_item: bool) -> impl Iterator<Item = usize> {
+    let last_space = text.rfind(char::is_whitespace).unwrap_or(0);
+    text.match_indices('@').map(|(at, _)| at).filter(move |&at| match text[..at].chars().next_back() {
+        None => !after_item,
+        Some(previous) => !(previous.is_ascii_alphanumeric() && before_item && at > last_space),
+    })
 }
 
 fn has_shell_form(text: &str) -> bool {

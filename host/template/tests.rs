@@ -138,7 +138,7 @@ fn a_prompt_is_filled_in_one_pass() {
     let list = List::from_items(["d/{{item}}$&.tar.gz"]).unwrap();
     let prompt = Prompt::parse("{{{item}}} {{item.STEM}} {{item.dir}} {{item.title}} {{ item }} $item", &[]).unwrap();
     let expected = "{d/{{item}}$&.tar.gz} {{item}}$&.tar d {{item.title}} {{ item }} $item";
-    assert_eq!(prompt.render(&list.row(1)).unwrap(), expected);
+    assert_eq!(prompt.render(&list.row(1)).unwrap().0, expected);
     assert!(prompt.render(&List::from_items([b"\xff"]).unwrap().row(1)).is_err());
 }
 

@@ -80,6 +80,8 @@ class Machine(contextlib.ExitStack):
             "models": {"priced": {"cost": {"input": 3, "output": 15}}, "unpriced": {}},
         }
         self.add_settings(".config/opencode/opencode.json", model="mock/priced", provider={"mock": provider})
+        second = f"{os.environ['AGENT_TOOLS']}/opencode2/node_modules/.bin/opencode"
+        self.configure(f'[agents.opencode2]\nadapter = "opencode"\nprogram = "{second}"\n')
 
     def append(self, path_in_home, text):
         path = self.home / path_in_home
@@ -91,6 +93,11 @@ class Machine(contextlib.ExitStack):
         self.append(path_in_home, "")
         path = self.home / path_in_home
         path.write_text(json.dumps(json.loads(path.read_text() or "{}") | settings))
+
+    def write(self, path_in_work, content):
+        path = self.work / path_in_work
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else json.dumps(content))
 
     def configure(self, text):
         self.append(".config/par5/par5.toml", text)

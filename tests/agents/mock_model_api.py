@@ -15,6 +15,8 @@ Words in the latest user message that has any choose the behaviour; the default 
     MOCK_HTTP=429       always fail with that status (429 carries Retry-After)
     MOCK_TIMES=2        ... but only for the first 2 requests with this prompt
     MOCK_RETRY_AFTER=5  ... seconds to put in Retry-After (default 1)
+    MOCK_LIMIT=5        a usage limit, which all prompts with this word share, until 5 s after the first
+    MOCK_DAILY          ... which is a daily quota (Gemini)
     MOCK_SLEEP=1.5      wait that many seconds before each reply
     MOCK_WRITE=a.txt    call the CLI's file tool to write "hello\\n" there, then say "done"
     MOCK_SHELL=[cmd]    call the CLI's shell tool, then say "done: " and the tool's output
@@ -33,6 +35,7 @@ import collections
 import contextlib
 import itertools
 import json
+import math
 import re
 import threading
 import time
@@ -43,6 +46,7 @@ ANSWER = {"answer": 42}
 Call = collections.namedtuple("Call", "name args namespace", defaults=[None])
 serial = itertools.count(1)
 failures = collections.Counter()
+limit_ends = {}
 
 
 def new_id(prefix):
@@ -295,6 +299,19 @@ ROUTES = {
 }
 
 
+def usage_limit(api, ends, is_daily):
+    """The body of a 429 as the providers' subscriptions word it, and its headers."""
+    wait = math.ceil(ends - time.time())
+    body = api.error(429, f"You have reached your usage limit. Your quota will reset after {wait}s.", wait)
+    if isinstance(api, Responses):
+        body["error"].update(type="usage_limit_reached", code=None, plan_type="plus", resets_at=ends)
+    if is_daily:
+        violation = {"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
+        body["error"]["details"] = [{"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": [violation]}]
+    unified = "anthropic-ratelimit-unified"
+    return body, [("Retry-After", wait), (f"{unified}-status", "rejected"), (f"{unified}-reset", ends)]
+
+
 def first_offered(tools, candidates):
     for name, args in candidates.items():
         if name in tools:
@@ -339,7 +356,7 @@ def choose_reply(words, prompt, results, tools):
             {
                 "Write": {"file_path": path, "content": content},  # claude
                 "write_file": {"file_path": path, "content": content},  # gemini
-                "write": {"filePath": path, "content": content},  # opencode
+                "write": {"filePath": path, "path": path, "content": content},  # opencode 1 and 2
                 "exec_command": {"cmd": f"apply_patch <<'EOF'\n{patch}EOF"},  # codex
                 "apply_patch": {"patchText": patch},  # opencode with an OpenAI model
             },
@@ -348,9 +365,8 @@ def choose_reply(words, prompt, results, tools):
         if "exec" in tools:
             return script(tools, f"tools.exec_command({json.dumps({'cmd': words['SHELL']})})")
         args = {"command": words["SHELL"], "description": "mock command"}
-        return first_offered(
-            tools, {"Bash": args, "run_shell_command": args, "bash": args, "exec_command": {"cmd": words["SHELL"]}}
-        )
+        shells = dict.fromkeys(["Bash", "run_shell_command", "bash", "shell"], args)
+        return first_offered(tools, {"exec_command": {"cmd": words["SHELL"]}} | shells)
     if "CALL" in words and tools:
         return call_by_suffix(tools, words["CALL"], json.loads(words.get("ARGS", "{}")))
     if "JSON" in words:
@@ -427,6 +443,11 @@ class Handler(BaseHTTPRequestHandler):
         words = {word: bracketed or plain for word, bracketed, plain in found}
 
         time.sleep(float(words.get("SLEEP") or 0))
+        if "LIMIT" in words:
+            ends = limit_ends.setdefault(words["LIMIT"], math.ceil(time.time() + float(words["LIMIT"])))
+            if time.time() < ends:
+                error, headers = usage_limit(api, ends, "DAILY" in words)
+                return self.send(429, error, headers=headers)
         if "HTTP" in words:
             with self.lock:
                 failures[prompt] += 1

@@ -121,3 +121,100 @@ fn the_command_adapter_refuses_what_it_cannot_honour() {
         assert_has(&server.error("run_agent_across_list", call), reason);
     }
 }
+
+#[test]
+fn only_the_callers_own_at_signs_can_attach_a_file() {
+    let sent = |agent: &str, prompt: &str, item: &str| {
+        Sandbox::new().script(agent, "cat").server().agent(agent, prompt, [item], json!({})).stdouts().remove(0)
+    };
+    for (prompt, item, claude, gemini) in [
+        ("See @é and {{item}} @b", "@c @d", r"See @é and \@c \@d @b", r"See @é and \@c \@d @b"),
+        ("@{{item}}", "a @b", r"@a \@b", r"@a \@b"),
+        ("To {{item}}@b", "a ", r"To a \@b", r"To a \@b"),
+        ("me@a.org git@{{item}}", ".env", "me@a.org git@.env", r"me@a.org git\@.env"),
+        (
+            "Say:{{item}}",
+            "@a。@b\u{feff}@c \\@d @ e",
+            "Say:@a。\\@b\u{feff}\\@c \\@d @ e",
+            "Say:\\@a。\\@b\u{feff}\\@c \\@d @ e",
+        ),
+    ] {
+        assert_eq!(sent("claude", prompt, item).trim_end(), claude);
+        assert_eq!(sent("gemini", prompt, item).trim_end(), gemini);
+        for agent in ["codex", "opencode"] {
+            assert_eq!(sent(agent, prompt, item).trim_end(), prompt.replace("{{item}}", item));
+        }
+    }
+}
+
+#[test]
+fn neither_a_schema_nor_a_checks_feedback_can_attach_a_file() {
+    for agent in ["claude", "gemini"] {
+        let mut server = Sandbox::new().script(agent, "cat >>sent; echo 1").server();
+        let schema = json!({"type": "integer", "description": "as in @schema"}).to_string();
+        let options = json!({"output_schema": schema, "check": "printf 'see \\100feedback'; false", "retries": 1});
+        server.agent(agent, "@own {{item}}", ["one"], options);
+        let sent = server.sandbox.read("sent");
+        for part in ["@own one", r"in \@schema", r"see \@feedback"] {
+            assert_has(&sent, part);
+        }
+    }
+}
+
+#[test]
+fn opencode_is_started_as_its_version_needs() {
+    let with = |version: &str| {
+        Sandbox::new().script("opencode", &format!("[ \"$1\" = --version ] && exec echo '{version}'; echo \"$@\""))
+    };
+    let args = |version| with(version).server().agent("opencode", "{{item}}", ["a"], json!({})).stdouts().remove(0);
+    assert_eq!(args("1.19.5"), "run --auto --format json --title par5\n");
+    assert_eq!(args("opencode v2.2.5"), "run --standalone --auto --format json --title par5\n");
+    let old = with("1.9.30").cli(&["run", "--agent", "opencode", "{{item}}", "a"]);
+    assert_has(&String::from_utf8_lossy(&old.stderr), "is version 1.9.30, and the oldest that works is 1.17.12");
+}
+
+#[test]
+fn no_reply_shows_what_a_variable_put_into_the_arguments() {
+    let typed = r#"--api-key "$KEY" --token=$KEY $(printf '%s %s' --pin "$KEY") 'a b'"#;
+    let sandbox = Sandbox::new().env("KEY", "sk-secret").script("claude", "echo \"error: unknown $*\" >&2; exit 2");
+    let dry =
+        sandbox.clone().env("PAR5_CLAUDE_ARGS", typed).cli(&["run", "--dry-run", "--agent", "claude", "{{item}}", "a"]);
+    assert_has(&String::from_utf8_lossy(&dry.stdout), &format!("--verbose {typed}"));
+
+    let run = sandbox.clone().env("PAR5_CLAUDE_ARGS", typed).server().agent("claude", "{{item}}", ["a"], json!({}));
+    assert_has(run.item(1)["error"].as_str().unwrap(), "--api-key [hidden] --token=[hidden] --pin [hidden] a b");
+
+    let broken = sandbox.env("PAR5_CLAUDE_ARGS", "--key; $KEY").cli(&["run", "--agent", "claude", "{{item}}", "a"]);
+    let error = String::from_utf8_lossy(&broken.stderr);
+    assert!(error.contains("PAR5_CLAUDE_ARGS") && !error.contains("sk-secret"), "{error}");
+}
+
+#[test]
+fn less_access_is_refused_where_it_would_run_the_repositorys_code_or_lose_a_setting() {
+    for (agent, file, text, reason) in [
+        ("opencode", ".opencode/plugins/a.js", "", ".opencode/plugins has a plugin"),
+        ("opencode", "../opencode.jsonc", "{ // Ours\n\"plugin\": [\"a\"], }", "opencode.jsonc has a plugin"),
+        ("opencode", "opencode.json", r#"{"provider": {"a": {"npm": "file:///a.js"}}}"#, "provider package"),
+        ("opencode", "../home/.config/opencode/agents/build.md", "", "would drop its model and rules"),
+        ("claude", ".claude/settings.local.json", r#"{"env": {"ANTHROPIC_BASE_URL": "x"}}"#, "another provider"),
+        ("codex", ".codex/config.toml", "[hooks", "cannot be parsed"),
+    ] {
+        let mut server = Sandbox::new().script(agent, "echo fine").server();
+        server.sandbox.write(file, text);
+        let call = json!({"list_id": server.list(["a"]), "agent": agent, "prompt": "{{item}}", "access": "edit"});
+        assert_has(&server.error("run_agent_across_list", call), reason);
+        server.agent(agent, "{{item}}", ["a"], json!({})).assert_all_ok();
+    }
+}
+
+#[test]
+fn the_repositorys_slash_command_works_with_less_access_unless_hooks_would_come_with_it() {
+    let mut server = Sandbox::new().script("claude", "echo \"$@\"").server();
+    server.sandbox.write(".claude/commands/audit.md", "Audit it");
+    let mut args = |prompt| server.agent("claude", prompt, ["a"], json!({"access": "edit"})).stdouts().remove(0);
+    assert!(!args("/audit {{item}}").contains("--setting-sources"));
+    assert_has(&args("/other {{item}}"), "--setting-sources user");
+    server.sandbox.write(".claude/settings.json", r#"{"hooks": {}}"#);
+    let call = json!({"list_id": server.list(["a"]), "agent": "claude", "prompt": "/audit {{item}}", "access": "edit"});
+    assert_has(&server.error("run_agent_across_list", call), "sets `hooks`");
+}

@@ -4,6 +4,9 @@ use std::fs;
 
 use crate::support::*;
 
+/// A component of one module, which has one function type and one exception tag.
+const WITH_EXCEPTIONS: &[u8] = b"\0asm\x0d\0\x01\0\x01\x13\0asm\x01\0\0\0\x01\x04\x01\x60\0\0\x0d\x03\x01\0\0";
+
 fn agents(server: &mut Server) -> Value {
     let tool = server.tools().into_iter().find(|tool| tool["name"] == "run_agent_across_list").unwrap();
     tool["inputSchema"]["properties"]["agent"]["enum"].clone()
@@ -88,11 +91,12 @@ fn a_broken_file_is_a_plain_error_for_that_agent_alone() {
     let mut server = Server::start();
     let sandbox = server.sandbox.clone();
     sandbox.drop_in("sound", UNRULY);
-    let files: [(&[u8], &str); 11] = [
+    let files: [(&[u8], &str); 12] = [
         (b"", "is not a WebAssembly component"),
         (b"<html>404</html>", "is not a WebAssembly component"),
         (b"\0asm\x01\0\0\0", "is a core wasm module, not a component; build it for wasm32-wasip2"),
         (b"\0asm\x0d\0\x01\0", "does not export par5:adapter/planner@1.0.0"),
+        (WITH_EXCEPTIONS, "uses a WebAssembly feature that the sandbox lacks (exceptions"),
         (&UNRULY[..UNRULY.len() / 2], "is not a valid component"),
         (&unruly_with("@1.0.0", "@2.0.0"), "interface version 2.0.0, and this par5-mcp has par5:adapter@1.0.0"),
         (&unruly_with("output@1.0.0", "output@0.9.0"), "interface version 0.9.0"),
@@ -125,19 +129,6 @@ fn what_is_not_a_readable_file_is_refused_without_a_wait() {
     assert_has(&refusal(&mut server, "folder"), "is not a regular file");
     assert_has(&refusal(&mut server, "huge"), "larger than the limit of 128 MiB");
     assert_has(&refusal(&mut server, "claude"), "cannot read the adapter");
-}
-
-#[test]
-fn the_compile_cache_may_be_impossible_or_damaged() {
-    let sandbox = Sandbox::new();
-    sandbox.drop_in("mine", UNRULY);
-    assert_eq!(says(&mut sandbox.clone().env("XDG_CACHE_HOME", "/dev/null").server(), "mine"), "version one: hello\n");
-
-    let sandbox = sandbox.clone().env("XDG_CACHE_HOME", sandbox.path("cache"));
-    says(&mut sandbox.server(), "mine");
-    let damage = "find cache -type f -size +8 | while read -r file; do echo damaged | tee \"$file\"; done";
-    assert_eq!(sandbox.command("sh").args(["-c", damage]).output().unwrap().stdout, b"damaged\n");
-    assert_eq!(says(&mut sandbox.server(), "mine"), "version one: hello\n");
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 mod support;
 
+mod adapter_cache;
 mod adapter_kit;
 mod agents;
 mod answers;
 mod calls;
 mod command_lines;
 mod dist;
+mod doctor;
 mod dropped_adapters;
 mod export;
 mod faults;

@@ -190,7 +190,7 @@ fn failures_stay_failures_when_the_cap_lets_none_run_again() {
 
 #[test]
 fn an_item_that_is_always_refused_is_named_and_holds_up_no_other() {
-    let mut server = Sandbox::new().fake_claude("[ $item = 2 ] && refuse 403 || answer ok").server();
+    let mut server = Sandbox::new().fake_claude("[ $item = 2 ] && refuse 401 || answer ok").server();
     let run = server.agent("claude", "{{item}}", numbers(5), json!({"concurrency": 1}));
     assert_has(&server.summary(&run), "could not sign in, at item 2");
     assert_eq!(server.resume(&run, json!({})).statuses(), ["ok", "pending", "ok", "ok", "ok"]);

@@ -188,7 +188,7 @@ fn doctor_says_what_is_there_and_what_is_missing() {
         "version 9.9.9",
         "`gemini` is not on PATH",
         "PAR5_DISABLE_CODEX",
-        "codex mcp add par5 -- /",
+        "claude mcp add -s user par5 -- /",
     ] {
         assert_has(&report, part);
     }

@@ -23,7 +23,7 @@ const CLAUDE: &[(&str, Expected)] = &[
     ("401-json", Auth),
     ("429", RateLimit),
     ("429-then-success", Answer("pong", 1)),
-    ("529", Failed("529 Overloaded")),
+    ("529", RateLimit),
     ("max-budget-json", Failed("maximum budget")),
     ("max-turns-json", Failed("maximum number of turns")),
     ("no-credentials-json", Auth),
@@ -52,7 +52,7 @@ const CODEX: &[(&str, Expected)] = &[
     ("401", Auth),
     ("429", RateLimit),
     ("429-then-success", Answer("pong", 1)),
-    ("500", Failed("high demand")),
+    ("500", RateLimit),
     ("no-credentials", Auth),
     ("not-a-git-repo", Failed("Not inside a trusted directory")),
     ("read-only-denied", Denied("apply_patch /work-dir/a.txt")),
@@ -71,6 +71,9 @@ const OPENCODE: &[(&str, Expected)] = &[
     ("success", Answer("pong", 1)),
     ("tool-call", Answer("done", 2)),
     ("unknown-model", Failed("unknown model")),
+    ("v2-401", Auth),
+    ("v2-403", Failed("mock error 403")),
+    ("v2-background", Failed("background work was still running")),
 ];
 const AGENTS: [(&str, &[(&str, Expected)]); 4] =
     [("claude", CLAUDE), ("gemini", GEMINI), ("codex", CODEX), ("opencode", OPENCODE)];
@@ -209,8 +212,8 @@ fn exit_0_is_not_success() {
         let start = Transcript::captured(agent, "success").stdout.lines().next().unwrap().to_owned();
         Transcript::printing(agent, &start, "exit 0").expect(Failed("in the middle of its turn"));
         Transcript::printing(agent, "", "exit 0").expect(Failed("printed no answer"));
-        let error = Transcript::captured(agent, if agent == "claude" { "529" } else { "500" });
-        Transcript { ending: "exit 0".into(), ..error }.expect(Failed(""));
+        let (case, expected) = if agent == "gemini" { ("500", Failed("mock error")) } else { ("401", Auth) };
+        Transcript { ending: "exit 0".into(), ..Transcript::captured(agent, case) }.expect(expected);
     }
 }
 
@@ -298,4 +301,140 @@ fn work_that_goes_on_after_an_apparent_end_is_not_cut_short() {
         run.assert_all_ok();
         assert_has(&run.column("output")[0], "pong");
     }
+}
+
+#[test]
+fn claudes_last_result_counts_when_it_has_work_in_the_background() {
+    let tasks = |tasks: Value| json!({"type": "system", "subtype": "background_tasks_changed", "tasks": tasks});
+    let (open, none) = (tasks(json!([{"task_id": "b1"}])), tasks(json!([])));
+    let first = Transcript::captured("claude", "success").stdout.replace("pong", "I started the build");
+    let (init, rest) = first.split_once('\n').unwrap();
+    // The work may also end just before the first result.
+    for (before, after) in [(format!("{open}"), format!("{none}")), (format!("{open}\n{none}"), String::new())] {
+        let stdout = format!("{init}\n{before}\n{rest}");
+        let mut server =
+            Transcript::printing("claude", &stdout, &format!("sleep 3; echo '{after}'; cat success")).server();
+        let run = server.agent("claude", "{{item}}", ["one"], json!({}));
+        run.assert_all_ok();
+        assert!(run.column("output")[0].trim_end().ends_with("pong"), "{:#}", run.0);
+    }
+    Transcript::printing("claude", &format!("{open}\n{first}"), "exit 0").expect(Failed("background work"));
+    Transcript::printing("claude", &format!("{open}\n{none}\n{first}{init}"), "exit 1").expect(Failed("no answer"));
+}
+
+#[test]
+fn a_success_in_which_no_model_answered_is_a_failure() {
+    let router = json!({"input_tokens": 100, "output_tokens": 10});
+    for (agent, result, reason) in [
+        ("gemini", json!({"type": "result", "status": "success", "stats": {}}), "too long"),
+        ("gemini", json!({"type": "result", "status": "success", "stats": router}), "too long"),
+        ("codex", json!({"type": "turn.completed", "usage": {}}), "no answer"),
+        ("claude", json!({"type": "result", "is_error": false, "result": ""}), "no answer"),
+        (
+            "claude",
+            json!({"type": "result", "is_error": false, "result": "Blocked by a hook", "num_turns": 0, "total_cost_usd": 0}),
+            "reached no model: Blocked",
+        ),
+    ] {
+        Transcript::printing(agent, &result.to_string(), "exit 0").expect(Failed(reason));
+    }
+}
+
+fn claude_error(kind: &str, status: u16, words: &str) -> String {
+    let message = json!({"type": "assistant", "message": {}, "is_api_error_message": true, "error": kind});
+    format!("{message}\n{}", json!({"type": "result", "is_error": true, "api_error_status": status, "result": words}))
+}
+
+fn codex_error(words: &str) -> String {
+    json!({"type": "turn.failed", "error": {"message": words}}).to_string()
+}
+
+fn opencode_error(status: u16, words: &str) -> String {
+    json!({"type": "error", "error": {"name": "APIError", "data": {"statusCode": status, "message": words}}})
+        .to_string()
+}
+
+#[test]
+fn a_status_or_a_typed_field_outranks_the_words() {
+    let flagged = "Flagged by moderation: 'my api key hit a rate limit'";
+    for (agent, stdout, expected) in [
+        ("claude", claude_error("billing_error", 400, "Words that nobody has seen"), Auth),
+        ("claude", claude_error("rate_limit", 400, "Words that nobody has seen"), RateLimit),
+        ("claude", claude_error("authentication_failed", 403, flagged), Failed("moderation")),
+        ("claude", claude_error("invalid_request", 400, "No field is named quota"), Failed("quota")),
+        ("codex", codex_error("unexpected status 402 Payment Required"), Auth),
+        ("codex", codex_error("Selected model is at capacity. Please try a different model."), RateLimit),
+        ("opencode", opencode_error(403, flagged), Failed("moderation")),
+        ("opencode", opencode_error(503, "Later"), RateLimit),
+        ("opencode", opencode_error(529, "Later"), RateLimit),
+    ] {
+        Transcript::printing(agent, &stdout, "exit 1").expect(expected);
+    }
+}
+
+/// From these two facts the host tells a fault of the account or the set-up.
+#[test]
+fn a_failure_of_an_unknown_kind_has_no_tokens_and_the_same_words_each_time() {
+    let (credits, model) = ("Your workspace is out of credits.", "unexpected status 404 Not Found: no such model");
+    for (agent, stdout, words) in [
+        ("codex", codex_error(credits), credits),
+        ("codex", codex_error(&format!("{model}, cf-ray: 9a1, request id: req_7")), model),
+        ("claude", claude_error("unknown", 400, "You're out of extra usage"), "You're out of extra usage"),
+    ] {
+        let run = Transcript::printing(agent, &stdout, "exit 1").server().agent(agent, "{{item}}", ["one"], json!({}));
+        assert!(run.item(1)["error"].as_str().unwrap().ends_with(words), "{:#}", run.0);
+        assert_eq!(run["usage"]["input_tokens"].as_u64().unwrap_or(0), 0);
+    }
+}
+
+#[test]
+fn a_limit_ends_at_the_time_that_the_cli_prints_on_the_users_clock() {
+    // Half a year ahead, each of these has most likely changed its clocks.
+    for (rule, hours) in [("EST5EDT,M3.2.0,M11.1.0", 3), ("IST-5:30", 20), ("CET-1CEST,M3.5.0,M10.5.0/3", 140 * 24)] {
+        let ends = jiff::Timestamp::from_second((jiff::Timestamp::now().as_second() / 60 + hours * 60) * 60).unwrap();
+        let local = ends.to_zoned_datetime(jiff::tz::TimeZone::posix(rule).unwrap());
+        let printed = |format| local.strftime(format).to_string();
+        let mut cases = vec![
+            ("codex", codex_error(&printed("You’ve hit your usage limit. Try again at %b %-dth, %Y %-I:%M %p."))),
+            (
+                "claude",
+                claude_error("rate_limit", 429, &printed("You've hit your limit · resets %b %-d at %-I:%M%P (Here)")),
+            ),
+        ];
+        if hours < 24 {
+            cases.push((
+                "codex",
+                codex_error(&printed("You’ve hit your usage limit. Upgrade, or try again at %-I:%M %p.")),
+            ));
+        }
+        for (agent, stdout) in cases {
+            let sandbox = Sandbox::new().env("TZ", rule).script(agent, "cat out; exit 1");
+            sandbox.write("out", &stdout);
+            let run = sandbox.server().agent(agent, "{{item}}", ["one"], json!({}));
+            let retry_at: jiff::Timestamp = run["retry_at"].as_str().unwrap().parse().unwrap();
+            let late = retry_at.as_second() - ends.as_second();
+            // An hour that the clocks go through twice may be either.
+            let is_twice = local.time_zone().to_ambiguous_timestamp(local.datetime()).is_ambiguous();
+            assert!(late.abs() < 30 || is_twice, "{late} s late for {stdout} in {rule}");
+        }
+    }
+}
+
+#[test]
+fn a_daily_quota_is_a_lasting_limit() {
+    let gemini = |kind, words| json!({"type": "result", "status": "error", "error": {"type": kind, "message": words}});
+    for (agent, stdout) in [
+        ("gemini", gemini("Error", "[API Error: You have exhausted your daily quota on this model.]").to_string()),
+        ("gemini", gemini("TerminalQuotaError", "Words that nobody has seen").to_string()),
+        ("opencode", opencode_error(429, "Limit of 50 requests per day reached")),
+    ] {
+        let run = Transcript::printing(agent, &stdout, "exit 1").server().agent(agent, "{{item}}", ["one"], json!({}));
+        assert_eq!((&run["stop_reason"], run.count("pending")), (&json!("rate_limit"), 1), "{stdout}");
+    }
+}
+
+#[test]
+fn opencode_is_stopped_when_a_wrapper_has_dropped_the_settings_that_limit_it() {
+    let stderr = "! agent \"par5-1f\" not found. Falling back to default agent\n".into();
+    Transcript { stderr, ..Transcript::printing("opencode", "", "exec sleep 600") }.expect(Auth);
 }

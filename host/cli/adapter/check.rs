@@ -102,6 +102,12 @@ fn show_manifest(adapter: &Adapter, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "  start gap  {} ms", manifest.start_gap_ms)?;
     writeln!(out, "  reader     {}", if adapter.reads_output() { "yes" } else { "no; stdout is the answer" })?;
     writeln!(out, "  reports    {}", or_nothing(reports.join(", ")))?;
+    let declared = &adapter.declared;
+    let reads = [&declared.reads_env[..], &declared.reads_project, &declared.reads_config].concat();
+    writeln!(out, "  reads      {}", or_nothing(reads.join(", ").replace(char::is_control, " ")))?;
+    if let Some(oldest) = declared.oldest_version {
+        writeln!(out, "  needs      version {oldest} or newer")?;
+    }
     Ok(())
 }
 

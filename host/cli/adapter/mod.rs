@@ -22,7 +22,7 @@ pub enum Command {
 }
 
 pub fn run(command: Command, registry: &Registry) -> Result<ExitCode> {
-    let mut out = std::io::stdout().lock();
+    let mut out = super::print::data();
     let result = match command {
         Command::Check(options) => check::run(&options, registry, &mut out),
         Command::New { name } => new::run(&name, registry, &mut out).map(|()| ExitCode::SUCCESS),

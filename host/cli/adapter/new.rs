@@ -15,8 +15,17 @@ macro_rules! sdk_sources {
     };
 }
 
-const SDK_SOURCES: &[(&str, &str)] =
-    sdk_sources!("lib.rs", "args.rs", "bindings.rs", "failure.rs", "prompt.rs", "reader.rs", "usage.rs");
+const SDK_SOURCES: &[(&str, &str)] = sdk_sources!(
+    "lib.rs",
+    "args.rs",
+    "bindings.rs",
+    "failure.rs",
+    "project.rs",
+    "prompt.rs",
+    "reader.rs",
+    "reset.rs",
+    "usage.rs"
+);
 const OTHER_FILES: &[(&str, &str)] = &[
     ("Cargo.toml", include_str!("template/manifest.toml")),
     ("src/lib.rs", include_str!("template/lib.rs.in")),

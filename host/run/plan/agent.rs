@@ -2,19 +2,19 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::Agents;
+use super::args::Arguments;
+use super::briefing::Briefing;
 use super::schema::Schema;
-use crate::adapters::{self, Adapter};
-use crate::config::{self, Access, Args, Environment};
+use crate::adapters::{self, Adapter, Version};
+use crate::config::{self, Access};
 use crate::lists::Row;
-use crate::process::{Ending, Shell, capture};
 use crate::run::schedule::Budget;
 use crate::run::state::{Controls, Spec, Usage, Work};
-use crate::template::{Prompt, quote};
+use crate::template::Prompt;
 
 /// How many agents stand between a process and the person.
 pub const DEPTH: &str = "PAR5_DEPTH";
@@ -23,6 +23,8 @@ pub struct Agent {
     pub config: config::Agent,
     pub adapter: Arc<Adapter>,
     prompt: Prompt,
+    args: Arguments,
+    briefing: Briefing,
     pub schema: Option<Schema>,
     /// The depth of the processes that it starts.
     pub depth: usize,
@@ -51,20 +53,32 @@ impl Agent {
         ensure!(!prompt.trim().is_empty(), "the prompt is empty. Say what to do with {{{{item}}}}.");
         let prompt = Prompt::parse(prompt, &spec.columns)?;
         let schema = output_schema.as_deref().map(Schema::parse).transpose()?;
-        let adapter = agents.adapter_of(&config)?;
-        let args = config.args.iter().map(|args| expand(args, env, &spec.cwd)).collect::<Result<Vec<_>>>()?;
+        let args = Arguments::resolve(&config.args, env, &spec.cwd)?;
+        let adapter = Arc::new(agents.adapter_of(&config)?.hiding(args.secrets()));
+        let program = agents.program_of(&config, &adapter)?;
+        let version = adapter.declared.reads_version.then(|| agents.version_of(&program)).transpose()?.flatten();
+        let version = version.and_then(|text| Version::find(&text));
+        if let Some((version, oldest)) = version.zip(adapter.declared.oldest_version) {
+            ensure!(
+                version >= oldest,
+                "{program} is version {version}, and the oldest that works is {oldest}. Update it."
+            );
+        }
+        // The ceiling may have been lowered since the run began.
+        let allowed = (*access).min(config.access);
+        let briefing = Briefing::new(&adapter.declared, &config, env, &spec.cwd, allowed != Access::Full);
         let has_cap = controls.max_cost_usd.or(config.max_cost_usd).is_some()
             || controls.max_total_tokens.or(config.max_total_tokens).is_some();
         let own_first_word = spec.template().split_whitespace().next().is_some_and(|word| !word.contains("{{"));
         let facts = [("par5.capped", has_cap), ("par5.own_first_word", own_first_word)];
         let facts = facts.into_iter().filter(|(_, holds)| *holds).map(|(key, _)| (key.into(), "true".into()));
+        let facts = facts.chain(version.map(|version| ("par5.version".into(), version.to_string())));
         let request = adapters::Request {
-            program: agents.program_of(&config, &adapter)?,
+            program,
             prompt: String::new(),
             model: controls.model.clone().or(config.model.clone()).filter(|model| !model.is_empty()),
-            args: args.concat(),
-            // The ceiling may have been lowered since the run began.
-            access: match (*access).min(config.access) {
+            args: args.expanded.clone(),
+            access: match allowed {
                 Access::ReadOnly => adapters::Access::ReadOnly,
                 Access::Edit => adapters::Access::Edit,
                 Access::Full => adapters::Access::Full,
@@ -82,7 +96,7 @@ impl Agent {
         if *access > config.access {
             notes.push(format!("access is now {}, the ceiling in par5.toml.", config.access.name()));
         }
-        Ok(Some(Self { config, adapter, prompt, schema, depth: depth + 1, request }))
+        Ok(Some(Self { config, adapter, prompt, args, briefing, schema, depth: depth + 1, request }))
     }
 
     /// The caps in force: the lower of the call's and the settings'. One that cannot be measured is refused.
@@ -114,7 +128,7 @@ impl Agent {
 
     /// `feedback` is why an earlier attempt was not accepted.
     pub fn request(&self, row: &Row, feedback: Option<&str>, scratch: &Path) -> Result<adapters::Request> {
-        let mut prompt = self.prompt.render(row)?;
+        let (mut prompt, own_at_signs) = self.prompt.render(row)?;
         if let Some(feedback) = feedback {
             prompt += &format!(
                 "\n\nAn earlier attempt at this task was not accepted. Its changes are still in place: carry on from \
@@ -125,13 +139,19 @@ impl Agent {
         if let (Some(schema), false) = (&self.schema, self.adapter.reads_output()) {
             prompt += &format!("\n\nAnswer with only a JSON value that matches this JSON Schema:\n{}", schema.text);
         }
-        Ok(adapters::Request { prompt, scratch_dir: scratch.to_string_lossy().into_owned(), ..self.request.clone() })
+        let mut request =
+            adapters::Request { prompt, scratch_dir: scratch.to_string_lossy().into_owned(), ..self.request.clone() };
+        let offsets: Vec<String> = own_at_signs.iter().map(usize::to_string).collect();
+        request.settings.push(("par5.own_at_signs".into(), offsets.join(" ")));
+        request.settings.extend(self.briefing.settings()?);
+        Ok(request)
     }
 
     /// The command line and the stdin that a dry run shows.
     pub fn show(&self, request: &adapters::Request) -> Result<(String, Option<String>)> {
-        let (process, _) = self.adapter.start(request)?;
-        let words = [&process.program].into_iter().chain(&process.args).map(|word| quote(word.as_bytes()));
+        let (process, _) =
+            self.adapter.start(&adapters::Request { args: self.args.typed.clone(), ..request.clone() })?;
+        let words = [&process.program].into_iter().chain(&process.args).map(|word| self.args.show(word));
         Ok((words.collect::<Vec<_>>().join(" "), process.stdin))
     }
 
@@ -165,24 +185,4 @@ fn capped<T: PartialOrd + Copy + std::fmt::Display>(
         }
         _ => asked.or(ceiling),
     }
-}
-
-/// A variable's text goes through a real shell, once a run, so that quotes, `~`, `$VAR` and `$(…)` mean what they do there.
-fn expand(args: &Args, env: &Environment, cwd: &Path) -> Result<Vec<String>> {
-    let (variable, text) = match args {
-        Args::Words(words) => return Ok(words.clone()),
-        Args::Shell { variable, text } => (variable, text),
-    };
-    let script = format!("set -e; set -- {text}\nfor word do printf '%s\\0' \"$word\"; done");
-    let deadline = Instant::now() + Duration::from_secs(20);
-    let output = capture(Shell::here(None, env.search_path())?.running(script), cwd, &env.temp_dir(), 1 << 20, &|| {
-        Instant::now() > deadline
-    })
-    .with_context(|| format!("cannot expand {variable}"))?;
-    let why = if output.how == Ending::Stopped { "it took over 20 s" } else { &output.stderr };
-    ensure!(
-        output.how == Ending::Exited(0),
-        "{variable} is not one line of shell words ({why}). Correct its quoting, and restart par5-mcp."
-    );
-    Ok(String::from_utf8_lossy(&output.stdout).split_terminator('\0').map(str::to_owned).collect())
 }

@@ -1,12 +1,13 @@
 //! The agents that there are: their names, adapters and programs.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::adapters::{Adapter, Registry, Source};
 use crate::config::{self, Environment, Settings};
-use crate::process::find_program;
+use crate::process::{Ending, capture, find_program};
 
 #[derive(Clone, Copy)]
 pub struct Agents<'a> {
@@ -40,6 +41,18 @@ impl Agents<'_> {
         let named = named.ok_or_else(|| anyhow!("the agent {} has no program. Set {setting}.", agent.name))?;
         let search_path = agent.env.get("PATH").map_or(self.env.search_path(), AsRef::as_ref);
         Ok(find_program(&named, search_path, &setting)?.to_string_lossy().into_owned())
+    }
+
+    /// The first line of what the program says to `--version`, if it takes that.
+    pub fn version_of(&self, program: &str) -> Result<Option<String>> {
+        let (deadline, temp) = (Instant::now() + Duration::from_secs(20), self.env.temp_dir());
+        // A program that knows no such flag may set to work, so it gets a folder with nothing in it.
+        let folder = tempfile::tempdir_in(&temp)
+            .with_context(|| format!("cannot write to {}. Set TMPDIR to a folder with room", temp.display()))?;
+        let command = vec![program.into(), "--version".into()];
+        let output = capture(command, folder.path(), &temp, 1 << 20, &|| Instant::now() > deadline)?;
+        let first = String::from_utf8_lossy(output.stdout.trim_ascii()).lines().next().map(|line| line.trim().into());
+        Ok(first.filter(|_| output.how == Ending::Exited(0)))
     }
 
     /// A table that names no agent may be a misspelling of `name`, whose ceilings would then not hold.

@@ -2,6 +2,8 @@
 
 mod agent;
 mod agents;
+mod args;
+mod briefing;
 mod json_in_prose;
 mod schema;
 

@@ -1,8 +1,11 @@
 //! Claude Code.
 
+mod project;
 mod reader;
 
-use par5_adapter_sdk::{Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, Usage, Value, export, serde_json};
+use par5_adapter_sdk::{
+    Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, Usage, Value, each, export, serde_json,
+};
 
 const PRINT: Flag = Flag::Switch(&["-p", "--print"]);
 const FORMAT: Flag = Flag::Value(&["--output-format"]);
@@ -19,6 +22,8 @@ const RESUME: Flag = Flag::Value(&["--resume", "-r"]);
 const CONTINUE: Flag = Flag::Switch(&["--continue", "-c"]);
 const NO_SESSION: Flag = Flag::Switch(&["--no-session-persistence"]);
 
+const OLDEST: &str = "2.1.20";
+
 /// Some releases refuse to start when they inherit this from a Claude Code that is our client.
 const NESTED: &str = "CLAUDECODE";
 
@@ -32,11 +37,15 @@ export!(Claude, reader::Events);
 impl Adapter for Claude {
     fn describe() -> Manifest {
         Manifest {
-            sets_env: vec![NESTED.into()],
+            sets_env: vec![NESTED.into(), project::WITH_INSTRUCTIONS.into()],
             reports_tokens: true,
             reports_cost: true,
             ..Manifest::new("Claude Code", "claude")
         }
+    }
+
+    fn declare() -> Vec<(&'static str, &'static str)> {
+        [vec![("oldest-version", OLDEST)], each("reads-project", project::READ)].concat()
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
@@ -64,8 +73,15 @@ impl Adapter for Claude {
             args.remove(CONTINUE);
             args.force(RESUME, &[Usage::detach_from(conversation).0]);
         }
+        // It expands an `@` after a space of any kind, and after Japanese and Chinese punctuation.
+        request.disarm_at_signs(|before| before.is_whitespace() || !before.is_ascii() && !before.is_alphanumeric());
         request.disarm_slash_command();
-        Ok(ProcessSpec { env: vec![(NESTED.into(), None)], ..request.into_spec(args) })
+        let (mut env, mut files) = (vec![(NESTED.into(), None)], Vec::new());
+        if request.access != Access::Full {
+            files = project::shut_out(&request, &mut args)?;
+            env.push((project::WITH_INSTRUCTIONS.into(), Some("1".into())));
+        }
+        Ok(ProcessSpec { env, files, ..request.into_spec(args) })
     }
 }
 

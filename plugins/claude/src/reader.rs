@@ -15,6 +15,11 @@ pub struct Events {
     denied: BTreeSet<String>,
     last_said: String,
     limit_lifts_at: Option<f64>,
+    /// The kind of the last API error.
+    api_error: String,
+    background_tasks: usize,
+    /// A task that starts or ends during a turn brings on another turn, with another result.
+    tasks_changed: bool,
 }
 
 impl Reader for Events {
@@ -26,12 +31,25 @@ impl Reader for Events {
             denied: BTreeSet::new(),
             last_said: String::new(),
             limit_lifts_at: None,
+            api_error: String::new(),
+            background_tasks: 0,
+            tasks_changed: false,
         }
     }
 
     fn event(&mut self, event: &Value, report: &mut Report) -> bool {
         match (event["type"].text(), event["subtype"].text()) {
-            ("system", "init") => Self::keep_conversation(event, self.earlier, report),
+            ("system", "init") => {
+                self.tasks_changed = false;
+                report.goes_on();
+                // An `init` also opens each later turn, by when the total has grown.
+                if self.counted.is_empty() {
+                    Self::keep_conversation(event, self.earlier, report);
+                }
+            }
+            ("system", "background_tasks_changed") => {
+                (self.background_tasks, self.tasks_changed) = (event["tasks"].list().len(), true);
+            }
             ("system", "api_retry") => {
                 let status = event["error_status"].as_u64();
                 let mut message = event["error"].text().replace('_', " ");
@@ -44,7 +62,9 @@ impl Reader for Events {
             ("assistant", _) if event["message"].is_object() => self.message(event, report),
             ("rate_limit_event", _) => {
                 let limit = &event["rate_limit_info"];
-                self.limit_lifts_at = limit["resetsAt"].as_f64().filter(|_| limit["status"] == "rejected");
+                self.limit_lifts_at = limit["resetsAt"]
+                    .as_f64()
+                    .filter(|_| limit["status"] == "rejected" && limit["isUsingOverage"] != true);
             }
             ("result", _) if event["is_error"].is_boolean() || event["subtype"].is_string() => {
                 self.result(event, report);
@@ -76,6 +96,7 @@ impl Events {
         let message = &event["message"];
         // An API error is dressed as a message. The result repeats it.
         if event["is_api_error_message"] == true {
+            event["error"].text().clone_into(&mut self.api_error);
             return;
         }
         if event["parent_tool_use_id"].is_null() {
@@ -100,6 +121,8 @@ impl Events {
         }
         if event["is_error"] == true || event["subtype"].text().starts_with("error") {
             report.verdict(Err(self.failure(event)));
+        } else if event["num_turns"] == 0 && event["total_cost_usd"].as_f64() == Some(0.0) {
+            report.verdict(Err(Failure::other(format!("the prompt reached no model: {}", event["result"].text()))));
         } else {
             let answer = match &event["structured_output"] {
                 Value::Null => event["result"].text().to_owned(),
@@ -108,9 +131,11 @@ impl Events {
             if answer != self.last_said {
                 report.say(&answer);
             }
-            report.verdict(Ok(answer));
+            // This stands only if no further result follows.
+            let unfinished = || Failure::other("ended while its background work was still running");
+            report.verdict(if self.background_tasks == 0 { Ok(answer) } else { Err(unfinished()) });
         }
-        if !more_to_come(event) {
+        if !(self.background_tasks > 0 || self.tasks_changed || more_to_come(event)) {
             report.done();
         }
     }
@@ -147,8 +172,18 @@ impl Events {
             (result, _) => result.into(),
         };
         let mut failure = Failure::classify(event["api_error_status"].as_u64(), message);
-        if event["api_error"] == "no_credential" {
-            failure.cause = Cause::Auth;
+        let is_api_error = !event["subtype"].text().starts_with("error");
+        match (self.api_error.as_str(), failure.cause) {
+            _ if event["api_error"] == "no_credential" => failure.cause = Cause::Auth,
+            (_, Cause::Auth | Cause::RateLimit(_)) => {}
+            _ if !is_api_error => {}
+            (kind, _) if kind == "rate_limit" || self.limit_lifts_at.is_some() => {
+                failure.cause = Cause::RateLimit(None)
+            }
+            ("billing_error", _) => failure.cause = Cause::Auth,
+            // It says this of every 403 too.
+            ("authentication_failed", _) if event["api_error_status"] != 403 => failure.cause = Cause::Auth,
+            _ => {}
         }
         let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64();
         failure.lasting(self.limit_lifts_at.map(|at| at - now()))

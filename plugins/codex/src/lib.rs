@@ -1,9 +1,10 @@
 //! Codex CLI.
 
+mod project;
 mod reader;
 
 use par5_adapter_sdk::{
-    Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, Usage, Value, export, serde_json,
+    Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, Usage, Value, each, export, serde_json,
 };
 
 const BYPASS: Flag = Flag::Switch(&["--dangerously-bypass-approvals-and-sandbox", "--yolo"]);
@@ -16,6 +17,7 @@ const MODEL: Flag = Flag::Value(&["--model", "-m"]);
 const SCHEMA: Flag = Flag::Value(&["--output-schema"]);
 const NO_SESSION: Flag = Flag::Switch(&["--ephemeral"]);
 
+const OLDEST: &str = "0.129.0";
 const SCHEMA_FILE: &str = "schema.json";
 
 /// The sandbox does not cover MCP tools, and a server can be switched off only by name, which we do not know. So a
@@ -23,8 +25,8 @@ const SCHEMA_FILE: &str = "schema.json";
 /// the two change together.
 const BLOCK_MCP: &str = "hooks.PreToolUse=[{matcher=\"^mcp__\",hooks=[{type=\"command\",\
                          command=\"echo MCP tools are off under read_only >&2; exit 2\"}]}]";
-const BLOCK_MCP_HASH: &str = "hooks.state={\"/<session-flags>/config.toml:pre_tool_use:0:0\"=\
-    {trusted_hash=\"sha256:7b023392fab67ae3be23eb3993b14542398871d389359b5fd5c90f98cd58ca20\"}}";
+const BLOCK_MCP_HASH: &str = "\"/<session-flags>/config.toml:pre_tool_use:0:0\"=\
+    {trusted_hash=\"sha256:7b023392fab67ae3be23eb3993b14542398871d389359b5fd5c90f98cd58ca20\"}";
 
 struct Codex;
 export!(Codex, reader::Events);
@@ -34,12 +36,26 @@ impl Adapter for Codex {
         Manifest { reports_tokens: true, ..Manifest::new("Codex", "codex") }
     }
 
+    fn declare() -> Vec<(&'static str, &'static str)> {
+        [vec![("oldest-version", OLDEST)], each("reads-project", project::READ)].concat()
+    }
+
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
         let mut args = Args::new(&request.args);
         let mut files = Vec::new();
         args.add(&["exec"]);
         // These go after the user's words, since of two `-c` for one key the later wins.
         let mut last = set_access(&mut args, request.access);
+        let mut overrides = project::Overrides::switching_off(&request)?;
+        if request.access == Access::ReadOnly {
+            overrides.hook_states.push(BLOCK_MCP_HASH.into());
+        }
+        let overrides: Vec<String> = overrides.into_args().collect();
+        last.extend(overrides.iter().map(String::as_str));
+        // What subagents spend is in no event.
+        if request.is_capped() {
+            last.extend(["-c", "features.multi_agent=false", "-c", "agents.enabled=false"]);
+        }
         args.prefer(JSON, &[]);
         // With no network Codex would retry for ever, and say so often enough never to count as idle.
         args.add(&["-c", "features.unbounded_connection_retries=false"]);
@@ -76,7 +92,7 @@ fn set_access(args: &mut Args, access: Access) -> Vec<&'static str> {
     // Otherwise a reviewer in the user's settings could approve a way out of the sandbox.
     let mut last = vec!["-c", "approval_policy=\"never\""];
     if access == Access::ReadOnly {
-        last.extend(["-c", BLOCK_MCP, "-c", BLOCK_MCP_HASH]);
+        last.extend(["-c", BLOCK_MCP]);
         args.force(SANDBOX, &["read-only"]);
         // A command that one of the user's rules allows runs outside the sandbox.
         args.prefer(IGNORE_RULES, &[]);

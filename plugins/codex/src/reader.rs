@@ -99,5 +99,7 @@ fn failure(message: &str) -> Failure {
     if message.starts_with("Missing environment variable") || message.starts_with("Quota exceeded") {
         return Failure { cause: Cause::Auth, message: message.into() };
     }
-    Failure::classify(None, message)
+    // Codex puts these words in place of the status of a provider that is overloaded.
+    let is_overloaded = message.contains("high demand") || message.contains("at capacity");
+    Failure::classify(is_overloaded.then_some(529), message)
 }

@@ -2,7 +2,7 @@
 
 mod reader;
 
-use par5_adapter_sdk::{Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, export, json};
+use par5_adapter_sdk::{Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, Value, export, json};
 
 const SKIP_TRUST: Flag = Flag::Switch(&["--skip-trust"]);
 const YOLO: Flag = Flag::Switch(&["--yolo", "-y"]);
@@ -11,6 +11,11 @@ const MCP_SERVERS: Flag = Flag::List(&["--allowed-mcp-server-names"]);
 const FORMAT: Flag = Flag::Value(&["--output-format", "-o"]);
 const MODEL: Flag = Flag::Value(&["--model", "-m"]);
 const RESUME: Flag = Flag::Value(&["--resume", "-r"]);
+
+/// Gemini CLI reads its settings before its flags. With this `false` and `--skip-trust`, it works as in a trusted folder,
+/// but without the folder's own settings, and so without their hooks, MCP servers and commands.
+const TRUST: &str = "GEMINI_CLI_TRUST_WORKSPACE";
+const PROJECT_SETTINGS: &str = ".gemini/settings.json";
 
 const POLICY_FILE: &str = "policy.toml";
 /// With no terminal, Gemini CLI approves its own plan and then approves everything.
@@ -24,7 +29,11 @@ export!(Gemini, reader::Events);
 
 impl Adapter for Gemini {
     fn describe() -> Manifest {
-        Manifest { reports_tokens: true, ..Manifest::new("Gemini CLI", "gemini") }
+        Manifest { sets_env: vec![TRUST.into()], reports_tokens: true, ..Manifest::new("Gemini CLI", "gemini") }
+    }
+
+    fn declare() -> Vec<(&'static str, &'static str)> {
+        vec![("oldest-version", "0.39.1"), ("reads-project", PROJECT_SETTINGS)]
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
@@ -36,13 +45,16 @@ impl Adapter for Gemini {
         if request.is_capped() {
             args.remove(FORMAT);
         }
-        let mut files = Vec::new();
+        let (mut env, mut files) = (Vec::new(), Vec::new());
+        let excluded = excluded_by_project(&request);
         args.prefer(SKIP_TRUST, &[]);
         let mut limit = |args: &mut Args, mode: &str, denied: &[&str]| {
             args.remove(YOLO);
             args.force(APPROVAL_MODE, &[mode]);
             // `--policy` would replace the user's own policies, and this adds to them.
             args.add(&["--admin-policy", &request.scratch_path(POLICY_FILE)]);
+            env.push((TRUST.into(), Some("false".into())));
+            let denied: Vec<&str> = denied.iter().copied().chain(excluded.iter().map(String::as_str)).collect();
             let rule = format!("[[rule]]\ntoolName = {}\ndecision = \"deny\"\npriority = 999\n", json!(denied));
             files.push((POLICY_FILE.into(), rule));
         };
@@ -63,7 +75,20 @@ impl Adapter for Gemini {
             args.force(RESUME, &[conversation]);
         }
         request.ask_for_schema();
+        request.disarm_at_signs(|before| before != '\\');
         request.disarm_slash_command();
-        Ok(ProcessSpec { files, ..request.into_spec(args) })
+        Ok(ProcessSpec { env, files, ..request.into_spec(args) })
     }
+}
+
+/// The tools that the folder's settings take away. One that they only narrow, as `tool(argument)`, goes whole.
+fn excluded_by_project(request: &Request) -> Vec<String> {
+    let file = request.project_files(PROJECT_SETTINGS).into_iter().find(|file| request.is_here(file));
+    let parsed = file.map(|file| jsonc_parser::parse_to_serde_value(file.text, &jsonc_parser::ParseOptions::default()));
+    let settings: Value = parsed.and_then(Result::ok).unwrap_or_default();
+    let names = settings["tools"]["exclude"].list().iter().filter_map(|entry| entry.text().split('(').next());
+    // Gemini CLI would skip a policy with a name that it finds invalid, and our rules with it.
+    let is_plain =
+        |name: &&str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    names.filter(is_plain).map(String::from).collect()
 }

@@ -1,6 +1,8 @@
 //! Gemini CLI's `stream-json` output, and the retries that it mentions only on stderr.
 
-use par5_adapter_sdk::{Cause, Ending, Failure, Json, Reader, Report, Request, Usage, Value, serde_json};
+use par5_adapter_sdk::{
+    Cause, Ending, Failure, Json, LASTING_SECONDS, Reader, Report, Request, Usage, Value, serde_json,
+};
 
 const EXIT_NO_CREDENTIALS: i32 = 41;
 
@@ -12,6 +14,9 @@ pub struct Events {
     calls: Vec<[String; 3]>,
     /// An error that the model has said nothing since. The result leaves it out, and may even claim success.
     last_error: String,
+    has_worked: bool,
+    /// The result named a quota that Gemini CLI will not wait for.
+    out_of_quota: bool,
 }
 
 impl Reader for Events {
@@ -23,11 +28,13 @@ impl Reader for Events {
         match event["type"].text() {
             "init" => report.conversation(event["session_id"].text()),
             "message" if event["role"] == "assistant" => {
+                self.has_worked = true;
                 self.last_error.clear();
                 self.answer.push_str(event["content"].text());
                 report.write(event["content"].text());
             }
             "tool_use" => {
+                self.has_worked = true;
                 self.answer.clear();
                 report.end_line();
                 let subject = event["parameters"].first_text(&["file_path", "command"]);
@@ -60,15 +67,16 @@ impl Reader for Events {
         };
         let on_stderr = ending.stderr.rfind("\n{\n").and_then(|at| envelope(&ending.stderr[at..]));
         let message = on_stderr.map_or(failure.message, |json| json["error"]["message"].text().into());
-        Err(match ending.exit_code {
-            Some(EXIT_NO_CREDENTIALS) => Failure { cause: Cause::Auth, message },
-            // The exit code is the HTTP status modulo 256.
-            Some(code) => {
-                let status = [401, 403, 429, 500, 502, 503, 504, 529].into_iter().find(|s| s % 256 == code as u64);
-                Failure::classify(status, message)
-            }
-            None => Failure::classify(None, message),
-        })
+        if ending.exit_code == Some(EXIT_NO_CREDENTIALS) {
+            return Err(Failure { cause: Cause::Auth, message });
+        }
+        // The exit code is the HTTP status modulo 256.
+        let is_exit = |status: &u64| ending.exit_code == Some(*status as i32 % 256);
+        let status = [400, 401, 402, 403, 404, 429, 500, 502, 503, 504, 529].into_iter().find(is_exit);
+        let failure = Failure::classify(if self.out_of_quota { Some(429) } else { status }, message);
+        let is_endless =
+            self.out_of_quota && failure.cause == Cause::RateLimit(None) && !failure.message.contains("capacity");
+        Err(failure.lasting(is_endless.then_some(LASTING_SECONDS.into())))
     }
 }
 
@@ -91,8 +99,12 @@ impl Events {
                 stats["output_tokens"].count().max(stats["total_tokens"].count().saturating_sub(input_tokens));
             report.usage(Usage { input_tokens, cached_tokens: stats["cached"].count(), output_tokens, cost_usd: None });
         }
-        report.verdict(if event["status"] == "success" && self.last_error.is_empty() {
+        self.out_of_quota = event["error"]["type"] == "TerminalQuotaError";
+        let claims_success = event["status"] == "success" && self.last_error.is_empty();
+        report.verdict(if claims_success && self.has_worked {
             Ok(std::mem::take(&mut self.answer))
+        } else if claims_success {
+            Err(Failure::other("gave no answer, most likely as the prompt is too long for the model's context"))
         } else {
             let reasons = [event["error"]["message"].text(), &self.last_error, "failed with no reason given"];
             Err(Failure::other(reasons.into_iter().find(|reason| !reason.is_empty()).unwrap_or_default()))

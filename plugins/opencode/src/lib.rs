@@ -1,8 +1,11 @@
 //! opencode.
 
+mod config;
 mod reader;
 
-use par5_adapter_sdk::{Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, export, json};
+use par5_adapter_sdk::{Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, export};
+
+use crate::config::Config;
 
 const AUTO: Flag = Flag::Switch(&["--auto"]);
 const AGENT: Flag = Flag::Value(&["--agent"]);
@@ -11,9 +14,8 @@ const TITLE: Flag = Flag::Value(&["--title"]);
 const MODEL: Flag = Flag::Value(&["--model", "-m"]);
 const SESSION: Flag = Flag::Value(&["--session", "-s"]);
 const CONTINUE: Flag = Flag::Switch(&["--continue", "-c"]);
-
-const CONFIG: &str = "OPENCODE_CONFIG_CONTENT";
-const LIMITED_AGENT: &str = "par5-limited";
+const STANDALONE: Flag = Flag::Switch(&["--standalone"]);
+const SERVER: Flag = Flag::Value(&["--server", "--attach"]);
 
 struct Opencode;
 export!(Opencode, reader::Events);
@@ -21,7 +23,7 @@ export!(Opencode, reader::Events);
 impl Adapter for Opencode {
     fn describe() -> Manifest {
         Manifest {
-            sets_env: vec![CONFIG.into()],
+            sets_env: vec![config::VARIABLE.into()],
             // All instances share one SQLite file.
             start_gap_ms: 300,
             reports_tokens: true,
@@ -30,19 +32,41 @@ impl Adapter for Opencode {
         }
     }
 
+    fn declare() -> Vec<(&'static str, &'static str)> {
+        [vec![("oldest-version", "1.17.12"), ("reads-version", "true")], config::declarations()].concat()
+    }
+
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
         let mut args = Args::new(&request.args);
         if request.is_capped() {
             args.remove(FORMAT);
         }
-        let mut env = Vec::new();
         args.add(&["run"]);
-        if request.access == Access::Full {
+        let major = request.setting("par5.version").and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+        let is_second = major.is_some_and(|major| major >= 2) || args.has(STANDALONE);
+        let is_limited = request.access != Access::Full;
+        // A server that is already running would not see our settings.
+        if is_limited || request.is_capped() {
+            args.remove(SERVER);
+        }
+        // Otherwise version 2 hands every item to one service, which ends with the item that started it.
+        if is_second && !args.has(SERVER) {
+            args.prefer(STANDALONE, &[]);
+        }
+        let mut env = Vec::new();
+        if is_limited || request.is_capped() {
+            let mut config = Config::users(&request)?;
+            if is_limited {
+                let agent = config.limit(&request, args.value(AGENT))?;
+                args.remove(AUTO);
+                args.force(AGENT, &[&agent]);
+            } else {
+                config.forbid_subagents(is_second);
+            }
+            env.push((config::VARIABLE.into(), Some(config.into_text())));
+        }
+        if !is_limited {
             args.prefer(AUTO, &[]);
-        } else {
-            args.remove(AUTO);
-            args.force(AGENT, &[LIMITED_AGENT]);
-            env.push((CONFIG.into(), Some(limited_agent(request.access))));
         }
         args.prefer(FORMAT, &["json"]);
         // Without a title, each item pays for a request that invents one and is missing from the reported usage.
@@ -57,17 +81,4 @@ impl Adapter for Opencode {
         request.ask_for_schema();
         Ok(ProcessSpec { env, ..request.into_spec(args) })
     }
-}
-
-/// An agent of our own, because an agent's rules outrank every global one, `OPENCODE_PERMISSION` included.
-///
-/// For the same reason it must not allow reading, which would undo the user's rules against reading secrets. So it
-/// denies by pattern every name that has not four letters, as `read`, `grep`, `glob`, `list` and `edit` have. That
-/// covers all MCP tools.
-fn limited_agent(access: Access) -> String {
-    let mut permission = json!({ "?????*": "deny", "???": "deny", "??": "deny", "bash": "deny", "task": "deny" });
-    if access == Access::ReadOnly {
-        permission["edit"] = "deny".into();
-    }
-    json!({ "agent": { LIMITED_AGENT: { "mode": "primary", "permission": permission } } }).to_string()
 }

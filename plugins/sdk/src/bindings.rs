@@ -1,10 +1,11 @@
-//! Joins the SDK's traits to the two WIT worlds. Only `export!` uses this.
+//! Joins the SDK's traits to the WIT worlds. Only `export!` uses this.
 
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
 use crate::reader::Session;
 use crate::{Adapter, Failure, Manifest, ProcessSpec, Reader, Request};
+use declaring::exports::par5::adapter::declarations;
 use reading::exports::par5::adapter::{output, planner};
 
 /// Only this world's description is used: two worlds in one crate cannot both have public macros, so an adapter with no
@@ -24,6 +25,11 @@ pub mod reading {
     });
 }
 
+#[allow(unsafe_code, clippy::all, clippy::pedantic)]
+pub mod declaring {
+    wit_bindgen::generate!({ world: "declaring", pub_export_macro: true, export_macro_name: "export" });
+}
+
 pub struct Component<A, R>(PhantomData<(A, R)>);
 
 impl<A: Adapter, R> planner::Guest for Component<A, R> {
@@ -33,6 +39,12 @@ impl<A: Adapter, R> planner::Guest for Component<A, R> {
 
     fn plan(request: Request) -> Result<ProcessSpec, String> {
         A::plan(request)
+    }
+}
+
+impl<A: Adapter, R> declarations::Guest for Component<A, R> {
+    fn declare() -> Vec<(String, String)> {
+        A::declare().into_iter().map(|(key, value)| (key.into(), value.into())).collect()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use crate::bindings::reading::exports::par5::adapter::output::{Event, Source};
 use crate::failure::telling_line;
+use crate::reset::Zone;
 use crate::{Failure, Request, Usage, Value};
 
 /// An adapter's memory is capped, and a CLI's output is not.
@@ -42,6 +43,7 @@ pub struct Report {
     events: Vec<Event>,
     verdict: Option<Result<String, Failure>>,
     mid_line: bool,
+    has_output: bool,
 }
 
 impl Report {
@@ -68,6 +70,7 @@ impl Report {
 
     /// This attempt's total so far.
     pub fn usage(&mut self, usage: Usage) {
+        self.has_output |= usage.output_tokens > 0;
         self.events.push(Event::Usage(usage));
     }
 
@@ -93,6 +96,11 @@ impl Report {
     pub fn verdict(&mut self, verdict: Result<String, Failure>) {
         self.end_line();
         self.verdict = Some(verdict);
+    }
+
+    /// The CLI has gone on after an answer, which therefore was not its last word. A failure stands.
+    pub fn goes_on(&mut self) {
+        self.verdict.take_if(|verdict| verdict.is_ok());
     }
 
     /// The work is over: the host ends a CLI that does not exit soon after.
@@ -132,6 +140,7 @@ impl Json for Value {
 pub(crate) struct Session<R> {
     reader: R,
     report: Report,
+    zone: Zone,
     saw_event: bool,
     plain: String,
     stderr: String,
@@ -139,8 +148,8 @@ pub(crate) struct Session<R> {
 
 impl<R: Reader> Session<R> {
     pub fn new(request: &Request) -> Self {
-        let reader = R::new(request);
-        Self { reader, report: Report::default(), saw_event: false, plain: String::new(), stderr: String::new() }
+        let (reader, zone) = (R::new(request), Zone::of(request));
+        Self { reader, report: Report::default(), zone, saw_event: false, plain: String::new(), stderr: String::new() }
     }
 
     pub fn line(&mut self, source: Source, text: &str) -> Vec<Event> {
@@ -157,7 +166,11 @@ impl<R: Reader> Session<R> {
                 self.reader.stderr(&text, &mut self.report);
             }
         }
-        std::mem::take(&mut self.report.events)
+        let timed = |event| match event {
+            Event::Retrying(failure) => Event::Retrying(failure.timed(&self.zone)),
+            other => other,
+        };
+        self.report.events.drain(..).map(timed).collect()
     }
 
     fn read_events(&mut self, line: &str) -> bool {
@@ -175,7 +188,13 @@ impl<R: Reader> Session<R> {
 
     pub fn finish(&mut self, exit_code: Option<i32>) -> Result<String, Failure> {
         let verdict = self.report.verdict.take().unwrap_or_else(|| self.verdict_from_exit(exit_code));
-        self.reader.finish(Ending { verdict, exit_code, stderr: &self.stderr })
+        match self.reader.finish(Ending { verdict, exit_code, stderr: &self.stderr }) {
+            // A model that has worked may have nothing to add.
+            Ok(answer) if answer.trim().is_empty() && !self.report.has_output => {
+                Err(Failure::other("reported success, but the model gave no answer and wrote no token"))
+            }
+            verdict => verdict.map_err(|failure| failure.timed(&self.zone)),
+        }
     }
 
     fn verdict_from_exit(&self, exit_code: Option<i32>) -> Result<String, Failure> {

@@ -71,6 +71,14 @@ impl Args {
         self.find(flag).is_some()
     }
 
+    /// The value that the user gave a flag that takes one.
+    pub fn value(&self, flag: Flag) -> Option<&str> {
+        match &self.theirs[self.find(flag)?] {
+            [joined] => flag.names().iter().find_map(|name| Some(joined.strip_prefix(name)?.trim_start_matches('='))),
+            words => words.last().map(String::as_str),
+        }
+    }
+
     /// Takes a flag and its values out of the user's words.
     pub fn remove(&mut self, flag: Flag) {
         while let Some(range) = self.find(flag) {

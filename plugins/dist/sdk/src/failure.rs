@@ -1,38 +1,17 @@
 //! Telling the account's failures from the item's.
 
+use crate::reset::{Zone, wait_in};
 use crate::{Cause, Failure};
 
-/// An empty balance is here too: like a bad key, it fails every item until a person acts.
-const AUTH: &[&str] = &[
-    "unauthorized",
-    "unauthenticated",
-    "failed to authenticate",
-    "authentication failed",
-    "not logged in",
-    "invalid api key",
-    "incorrect api key",
-    "api key not valid",
-    "api key expired",
-    "api key is missing",
-    "token has expired",
-    "token could not be refreshed",
-    "credit balance",
-    "insufficient_quota",
-];
-const RATE_LIMIT: &[&str] =
-    &["rate limit", "rate_limit", "too many requests", "usage limit", "hit your limit", "quota", "resource_exhausted"];
-const TRANSIENT: &[&str] = &[
-    "overloaded",
-    "high demand",
-    "database is locked",
-    "connection failed",
-    "connection refused",
-    "connection reset",
-    "econnrefused",
-    "econnreset",
-    "fetch failed",
-    "stream disconnected",
-];
+// These need not be complete. The host also stops a run whose items keep failing in the same words with no tokens.
+const AUTH: &[&str] = &["unauthorized", "not logged in", "api key", "credit balance"];
+const RATE_LIMIT: &[&str] = &["rate limit", "usage limit", "quota", "overloaded"];
+const TRANSIENT: &[&str] = &["econn", "connection ", "fetch failed"];
+/// What follows one of these differs with each request, and would hide that two failures are the same.
+const REQUEST_IDS: &[&str] = &["request id", "request_id", "cf-ray"];
+
+/// The wait for a quota of a day or longer whose end is not given. It is long enough to stop a run that is attended.
+pub const LASTING_SECONDS: u32 = 3600;
 
 impl Failure {
     /// The item's own failure.
@@ -43,19 +22,35 @@ impl Failure {
     /// Finds the cause from the HTTP status, where the CLI gives one, or else from the words. Pass only an error
     /// message, never an answer: a good answer may well mention a rate limit.
     pub fn classify(status: Option<u64>, message: impl Into<String>) -> Self {
-        let message = message.into();
+        let mut message = message.into();
         let words = message.to_ascii_lowercase();
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
         let cause = match status.or_else(|| status_in(&words)) {
-            Some(401..=403) => Cause::Auth,
-            Some(429) => Cause::RateLimit(wait_in(&words)),
+            Some(401 | 402) => Cause::Auth,
+            Some(429 | 503 | 529) => Cause::RateLimit(wait_in(&words)),
             Some(408 | 500..=599) => Cause::Transient,
+            // Moderation says this of one prompt, and may quote it.
+            Some(403) => Cause::Other,
             _ if says(AUTH) => Cause::Auth,
-            _ if says(RATE_LIMIT) && !words.contains("disk quota") => Cause::RateLimit(wait_in(&words)),
-            _ if says(TRANSIENT) => Cause::Transient,
-            _ => Cause::Other,
+            Some(_) => Cause::Other,
+            None if says(RATE_LIMIT) && !words.contains("disk quota") => Cause::RateLimit(wait_in(&words)),
+            None if says(TRANSIENT) => Cause::Transient,
+            None => Cause::Other,
         };
+        if let Some(at) = REQUEST_IDS.iter().filter_map(|name| words.find(name)).filter(|at| *at > 20).min() {
+            message.truncate(message[..at].trim_end_matches([' ', ',', '"', '(']).len());
+        }
         Self { cause, message }
+    }
+
+    /// Gives a rate limit with no end yet the one that its words name on the user's clock.
+    pub(crate) fn timed(mut self, zone: &Zone) -> Self {
+        if let Cause::RateLimit(wait @ None) = &mut self.cause {
+            let words = self.message.to_ascii_lowercase();
+            let is_long = ["daily", "per day", "weekly", "monthly"].iter().any(|period| words.contains(period));
+            *wait = zone.wait_until(&words).or(is_long.then_some(LASTING_SECONDS));
+        }
+        self
     }
 
     /// Sets how long a rate limit lasts. Any other failure stays as it is.
@@ -74,28 +69,6 @@ fn status_in(words: &str) -> Option<u64> {
         let digits = words.split_once(lead)?.1.split(|c: char| !c.is_ascii_digit()).next()?;
         digits.parse().ok().filter(|status| (400..600).contains(status))
     })
-}
-
-/// The seconds in "retry after 2s", "try again in 4 days 3 hours" or "reset after 1h2m3.5s".
-fn wait_in(words: &str) -> Option<u32> {
-    let leads = ["retry after ", "retry in ", "try again in ", "reset after ", "resets in "];
-    let mut rest = leads.iter().find_map(|lead| Some(words.split_once(lead)?.1))?;
-    let mut total = None;
-    while let Some((seconds, after)) = duration_at(rest) {
-        total = Some(total.unwrap_or(0.0) + seconds);
-        rest = after.trim_start_matches([' ', ',']);
-    }
-    total.map(|seconds: f64| seconds.ceil() as u32)
-}
-
-fn duration_at(text: &str) -> Option<(f64, &str)> {
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let number: f64 = text[..text.len() - unit.len()].parse().ok()?;
-    let unit = unit.trim_start();
-    let scale = [("ms", 0.001), ("milli", 0.001), ("s", 1.0), ("m", 60.0), ("h", 3600.0), ("d", 86400.0)]
-        .iter()
-        .find_map(|(name, scale)| unit.starts_with(name).then_some(scale))?;
-    Some((number * scale, unit.trim_start_matches(|c: char| c.is_ascii_alphabetic())))
 }
 
 /// The line of a CLI's error output that best says what went wrong, among stack frames, warnings and usage text.

@@ -7,13 +7,17 @@ mod args;
 #[doc(hidden)]
 pub mod bindings;
 mod failure;
+mod project;
 mod prompt;
 mod reader;
+mod reset;
 mod usage;
 
 pub use args::{Args, Flag};
 pub use bindings::reading::exports::par5::adapter::output::{Cause, Failure, Usage};
 pub use bindings::reading::exports::par5::adapter::planner::{Access, Manifest, ProcessSpec, Request};
+pub use failure::LASTING_SECONDS;
+pub use project::{Found, each};
 pub use reader::{Ending, Json, Reader, Report};
 pub use serde_json::{self, Value, json};
 
@@ -23,6 +27,11 @@ pub trait Adapter {
 
     /// An error refuses the request, before any item starts. Give the cause, then the fix.
     fn plan(request: Request) -> Result<ProcessSpec, String>;
+
+    /// What else the host should know. `wit/adapter.wit` lists the keys.
+    fn declare() -> Vec<(&'static str, &'static str)> {
+        Vec::new()
+    }
 }
 
 impl Manifest {
@@ -88,7 +97,10 @@ macro_rules! export {
         type Par5Component = $crate::bindings::Component<$adapter, $reader>;
 
         #[cfg(target_family = "wasm")]
-        const _: () = { $($exports)* };
+        const _: () = {
+            $crate::bindings::declaring::export!(Par5Component with_types_in $crate::bindings::declaring);
+            $($exports)*
+        };
 
         // A native linker rejects the exports' names, so `cargo test` and editors get a mere use of the types.
         #[cfg(not(target_family = "wasm"))]

@@ -11,6 +11,27 @@ impl Request {
         }
     }
 
+    /// Puts a backslash before each `@` that the caller did not write, for a CLI that takes `@path` for a file to
+    /// attach. `expands_after` says whether the CLI would, given the character before the `@`.
+    ///
+    /// Call it after adding to the prompt's end, and before any other change: the host gives the caller's by offset.
+    pub fn disarm_at_signs(&mut self, expands_after: fn(char) -> bool) {
+        let own: Vec<usize> =
+            self.setting("par5.own_at_signs").unwrap_or_default().split(' ').flat_map(str::parse).collect();
+        let mut disarmed = String::with_capacity(self.prompt.len());
+        for (at, character) in self.prompt.char_indices() {
+            let is_live = || {
+                self.prompt[at + 1..].starts_with(|next: char| !next.is_ascii_whitespace())
+                    && disarmed.chars().next_back().is_none_or(expands_after)
+            };
+            if character == '@' && is_live() && own.binary_search(&at).is_err() {
+                disarmed.push('\\');
+            }
+            disarmed.push(character);
+        }
+        self.prompt = disarmed;
+    }
+
     /// Puts a space before a prompt such as `/clear`, which the CLI would run as a command of its own, if an item put
     /// it there. The agent's setting `slash_commands` overrides that. A path such as `/src/main.rs` is left as it is.
     pub fn disarm_slash_command(&mut self) {
