@@ -96,7 +96,9 @@ def trust_codex_hooks(machine):
             print(json.dumps(call), file=codex.stdin, flush=True)
             reply = next(reply for reply in map(json.loads, codex.stdout) if reply.get("id") == call["id"])
     for found in reply["result"]["data"][0]["hooks"]:
-        machine.append(".codex/config.toml", f'[hooks.state."{found["key"]}"]\ntrusted_hash = "{found["currentHash"]}"\n')
+        machine.append(
+            ".codex/config.toml", f'[hooks.state."{found["key"]}"]\ntrusted_hash = "{found["currentHash"]}"\n'
+        )
 
 
 def test_codex_runs_nothing_of_a_trusted_repository_and_keeps_its_model_and_instructions(machine):

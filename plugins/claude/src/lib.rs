@@ -22,6 +22,7 @@ const RESUME: Flag = Flag::Value(&["--resume", "-r"]);
 const CONTINUE: Flag = Flag::Switch(&["--continue", "-c"]);
 const NO_SESSION: Flag = Flag::Switch(&["--no-session-persistence"]);
 
+/// The oldest that was tried.
 const OLDEST: &str = "2.1.20";
 
 /// Some releases refuse to start when they inherit this from a Claude Code that is our client.

@@ -178,7 +178,7 @@ impl Events {
             (_, Cause::Auth | Cause::RateLimit(_)) => {}
             _ if !is_api_error => {}
             (kind, _) if kind == "rate_limit" || self.limit_lifts_at.is_some() => {
-                failure.cause = Cause::RateLimit(None)
+                failure.cause = Cause::RateLimit(None);
             }
             ("billing_error", _) => failure.cause = Cause::Auth,
             // It says this of every 403 too.

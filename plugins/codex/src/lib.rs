@@ -17,7 +17,8 @@ const MODEL: Flag = Flag::Value(&["--model", "-m"]);
 const SCHEMA: Flag = Flag::Value(&["--output-schema"]);
 const NO_SESSION: Flag = Flag::Switch(&["--ephemeral"]);
 
-const OLDEST: &str = "0.129.0";
+/// Before it, subagents cannot be switched off.
+const OLDEST: &str = "0.145.0";
 const SCHEMA_FILE: &str = "schema.json";
 
 /// The sandbox does not cover MCP tools, and a server can be switched off only by name, which we do not know. So a

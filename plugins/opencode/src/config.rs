@@ -159,7 +159,7 @@ fn parse(text: &str) -> Option<Value> {
 fn merge(into: &mut Value, from: &Value) {
     match from {
         Value::Object(fields) if into.is_object() => {
-            fields.iter().for_each(|(key, value)| merge(&mut into[key], value))
+            fields.iter().for_each(|(key, value)| merge(&mut into[key], value));
         }
         _ => *into = from.clone(),
     }

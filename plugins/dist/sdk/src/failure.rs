@@ -32,10 +32,9 @@ impl Failure {
             // Moderation says this of one prompt, and may quote it.
             Some(403) => Cause::Other,
             _ if says(AUTH) => Cause::Auth,
-            Some(_) => Cause::Other,
             None if says(RATE_LIMIT) && !words.contains("disk quota") => Cause::RateLimit(wait_in(&words)),
             None if says(TRANSIENT) => Cause::Transient,
-            None => Cause::Other,
+            _ => Cause::Other,
         };
         if let Some(at) = REQUEST_IDS.iter().filter_map(|name| words.find(name)).filter(|at| *at > 20).min() {
             message.truncate(message[..at].trim_end_matches([' ', ',', '"', '(']).len());
