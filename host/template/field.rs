@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::lists::Row;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
     Item,
     Column(usize),
@@ -73,57 +73,46 @@ fn split_name(name: &[u8]) -> (&[u8], &[u8]) {
 
 /// A field, perhaps trimmed as in `${item%.txt}`. Knowing the result without a shell lets a guard judge the very
 /// bytes that are used, and lets the command be spawned directly.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Value {
     field: Field,
-    trim: Option<Trim>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-struct Trim {
-    from_end: bool,
-    longest: bool,
-    /// The pattern has a `*` on its outer side.
-    open: bool,
-    text: String,
+    /// The operator and its pattern, such as `%.*`.
+    trim: String,
 }
 
 impl From<Field> for Value {
     fn from(field: Field) -> Self {
-        Self { field, trim: None }
+        Self { field, trim: String::new() }
     }
 }
 
 impl Value {
     /// `operation` is what follows the name within the braces. `None` if it takes a shell to work out.
     pub fn new(field: Field, operation: &str) -> Option<Self> {
-        let Some(operator) = operation.chars().next() else { return Some(field.into()) };
-        let rest = operation.strip_prefix(['%', '#'])?;
-        let from_end = operator == '%';
-        let pattern = rest.strip_prefix(operator).unwrap_or(rest);
-        let closed = if from_end { pattern.strip_suffix('*') } else { pattern.strip_prefix('*') };
-        let text = closed.unwrap_or(pattern);
-        let literal = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:,=@+ ".contains(c));
-        let trim = Trim { from_end, longest: pattern.len() < rest.len(), open: closed.is_some(), text: text.into() };
-        literal.then_some(Self { field, trim: Some(trim) })
+        let (.., text) = trimming(operation).unwrap_or_default();
+        let is_literal =
+            !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-/:,=@+ ".contains(c));
+        (is_literal || operation.is_empty()).then(|| Self { field, trim: operation.to_owned() })
     }
 
     pub fn of<'a>(&self, row: &Row<'a>) -> Cow<'a, [u8]> {
-        match (self.field.of(row), &self.trim) {
-            (whole, None) => whole,
-            (Cow::Borrowed(whole), Some(trim)) => Cow::Borrowed(trim.apply(whole)),
-            (Cow::Owned(whole), Some(trim)) => Cow::Owned(trim.apply(&whole).to_vec()),
-        }
+        let value = self.field.of(row);
+        let Some((operator, is_open, text)) = trimming(&self.trim) else { return value };
+        let (from_end, text) = (operator.starts_with('%'), text.as_bytes());
+        let find = if operator == "%%" || operator == "#" { memchr::memmem::find } else { memchr::memmem::rfind };
+        let rest = match (is_open, from_end) {
+            (true, _) => find(&value, text).map(|at| if from_end { &value[..at] } else { &value[at + text.len()..] }),
+            (false, true) => value.strip_suffix(text),
+            (false, false) => value.strip_prefix(text),
+        };
+        rest.unwrap_or(&value).to_vec().into()
     }
 }
 
-impl Trim {
-    fn apply<'a>(&self, value: &'a [u8]) -> &'a [u8] {
-        let text = self.text.as_bytes();
-        if !self.open {
-            return if self.from_end { value.strip_suffix(text) } else { value.strip_prefix(text) }.unwrap_or(value);
-        }
-        let find = if self.from_end == self.longest { memchr::memmem::find } else { memchr::memmem::rfind };
-        find(value, text).map_or(value, |at| if self.from_end { &value[..at] } else { &value[at + text.len()..] })
-    }
+/// The operator, whether its pattern has a `*` on the outer side, and the rest of the pattern.
+fn trimming(operation: &str) -> Option<(&str, bool, &str)> {
+    let (operator, pattern) =
+        ["%%", "%", "##", "#"].into_iter().find_map(|it| Some((it, operation.strip_prefix(it)?)))?;
+    let closed = if operator.starts_with('%') { pattern.strip_suffix('*') } else { pattern.strip_prefix('*') };
+    Some((operator, closed.is_some(), closed.unwrap_or(pattern)))
 }

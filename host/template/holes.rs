@@ -5,6 +5,7 @@ use anyhow::{Context, Result};
 
 use super::field::Value;
 use super::quote::Quoting;
+use super::rewrite::Held;
 use crate::lists::Row;
 
 const FIRST: u32 = 0x10_0001;
@@ -19,11 +20,11 @@ pub fn is_reserved(c: char) -> bool {
 #[derive(Clone, Debug)]
 pub enum Hole {
     Fill(Fill),
-    /// What the shell at `depth` expands before it hands the text on, and the values that the result may hold.
+    /// What the shell at `depth` expands before it hands the text on, and what the result may hold.
     Expansion {
         source: String,
         depth: usize,
-        carries: Vec<Value>,
+        carries: Held,
     },
 }
 
@@ -54,16 +55,12 @@ impl Fill {
         if let Some(quote) = self.literal.filter(|_| !is_number(&value)) {
             value = [&[quote], &*value, &[quote]].concat().into();
         }
-        let Some((outermost, inner)) = self.quotings.split_last() else {
-            out.extend(&*value);
-            return Ok(());
-        };
-        for quoting in inner {
+        for quoting in &self.quotings {
             let mut quoted = Vec::new();
             quoting.write(&value, &mut quoted);
             value = quoted.into();
         }
-        outermost.write(&value, out);
+        out.extend(&*value);
         Ok(())
     }
 }

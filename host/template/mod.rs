@@ -14,8 +14,6 @@ mod prompt;
 mod quote;
 mod rewrite;
 mod shell;
-#[cfg(test)]
-mod tests;
 
 pub use command::{Command, Role, without_items};
 pub use prompt::Prompt;

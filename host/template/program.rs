@@ -1,7 +1,11 @@
 //! Where a hole stands in the text of an awk, sed, Python, JavaScript, Perl or Ruby program, and so what may fill it.
-//! Whatever these small lexers are unsure of counts as code, where next to nothing is allowed.
+//! Whatever these patterns are unsure of counts as code, where next to nothing is allowed.
 
-use super::guard::{PLAIN, Rule};
+use std::sync::{LazyLock, OnceLock};
+
+use Interpreter::{Awk, Node, Perl, Python, Ruby, Sed};
+use regex::Regex;
+
 use super::holes::is_reserved;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,195 +27,126 @@ pub enum Place {
     Code,
 }
 
-/// Signs that a program runs strings, so that staying within one is not enough.
-const RUNS_STRINGS: [&str; 10] =
-    ["system(", "system \"", "system '", "popen", "shell=True", "getoutput", "execSync", "exec(", "eval(", "| getline"];
+/// For each, in order: the options whose value is a program, a program's file, and something else.
+static OPTIONS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
+    [
+        ("-e|--source=?", "-[fE]|--file=?", "-[vFi]|--(assign|field-separator|include)=?"),
+        ("-[nrEsuz]*e|--expression=?", "-[nrEsuz]*f|--file=?", "-l|--line-length=?"),
+        ("-[bBdEiIOPqsSuvx]*c", "-[bBdEiIOPqsSuvx]*m", "-[WX]"),
+        ("-pe|-[ep]|--(eval|print)=?", "--run=?", "-r|--(require|import|input-type)=?"),
+        ("-[0-9acglnpstTuwW]*[eE]", "-S", "-I"),
+        ("-[0-9acdlnpsvw]*e", "-S", "-[rICE]"),
+    ]
+    .map(|(code, file, value)| Regex::new(&format!("^((?<code>{code})|(?<file>{file})|(?<value>{value}))")))
+    .map(|regex| regex.expect("the pattern is valid"))
+});
 
-/// These only look like such a sign.
-const HARMLESS: [&str; 3] = ["literal_eval(", "platform.system(", "/.exec("];
+static LITERALS: [OnceLock<Regex>; 6] = [const { OnceLock::new() }; 6];
 
 impl Interpreter {
     pub fn named(name: &str) -> Option<Self> {
         Some(match name {
-            "awk" | "gawk" | "mawk" | "nawk" => Self::Awk,
-            "sed" | "gsed" => Self::Sed,
-            "python" | "pypy" => Self::Python,
-            "node" | "nodejs" | "bun" => Self::Node,
-            "perl" => Self::Perl,
-            "ruby" => Self::Ruby,
+            "awk" | "gawk" | "mawk" | "nawk" => Awk,
+            "sed" | "gsed" => Sed,
+            "python" | "pypy" => Python,
+            "node" | "nodejs" | "bun" | "tsx" | "ts-node" => Node,
+            "perl" => Perl,
+            "ruby" => Ruby,
             _ => return None,
         })
     }
 
-    pub fn danger(self) -> String {
-        let (name, example) = match self {
-            Self::Awk => ("awk", r#"V=$item awk '… ENVIRON["V"] …'"#),
-            Self::Sed => ("sed", r"V=$item perl -pe 's/…/$ENV{V}/'"),
-            Self::Python => ("python", "python3 -c '… sys.argv[1] …' $item"),
-            Self::Node => ("node", "node -e '… process.argv[1] …' $item"),
-            Self::Perl => ("perl", "perl -e '… $ARGV[0] …' $item"),
-            Self::Ruby => ("ruby", "ruby -e '… ARGV[0] …' $item"),
-        };
-        format!("{name} could read as code. Pass it as an argument or a variable: {example}")
+    pub fn options(self) -> &'static Regex {
+        &OPTIONS[self as usize]
     }
 
-    /// The quote for a string literal of ours.
-    pub fn quote(self) -> u8 {
-        if matches!(self, Self::Perl | Self::Ruby) { b'\'' } else { b'"' }
-    }
-
-    pub fn rules(self, program: &str, place: &Place) -> Vec<Rule> {
-        let mut rules = vec![match place {
-            Place::Text(bytes) => Rule::Without(bytes.clone()),
-            Place::Operand => Rule::Without(format!("{}\\\n\r", char::from(self.quote()))),
-            Place::Code if self == Self::Sed => Rule::Digits(","),
-            Place::Code => Rule::Only("_.-"),
-        }];
-        let program = HARMLESS.iter().fold(program.to_owned(), |program, call| program.replace(call, ""));
-        if self != Self::Sed && RUNS_STRINGS.iter().any(|sign| program.contains(sign)) {
-            rules.push(PLAIN);
+    pub fn danger(self) -> &'static str {
+        match self {
+            Awk => r#"awk could read as code. Pass it as an argument or a variable: V=$item awk '… ENVIRON["V"] …'"#,
+            Sed => r"sed could read as code. Pass it as an argument or a variable: V=$item perl -pe 's/…/$ENV{V}/'",
+            Python => "python could read as code. Pass it as an argument: python3 -c '… sys.argv[1] …' $item",
+            Node => "node could read as code. Pass it as an argument: node -e '… process.argv[1] …' $item",
+            Perl => "perl could read as code. Pass it as an argument: perl -e '… $ARGV[0] …' $item",
+            Ruby => "ruby could read as code. Pass it as an argument: ruby -e '… ARGV[0] …' $item",
         }
-        rules
     }
 
     /// One for each hole, in order.
     pub fn places(self, program: &str) -> Vec<Place> {
-        let text: Vec<char> = program.chars().collect();
-        let mut lexer = Lexer { language: self, places: vec![Place::Code; text.len()], text, at: 0 };
-        while lexer.at < lexer.text.len() && if self == Self::Sed { lexer.sed_token() } else { lexer.token() } {}
-        lexer.text.into_iter().zip(lexer.places).filter(|(c, _)| is_reserved(*c)).map(|(_, place)| place).collect()
-    }
-}
-
-struct Lexer {
-    language: Interpreter,
-    text: Vec<char>,
-    places: Vec<Place>,
-    at: usize,
-}
-
-impl Lexer {
-    fn has(&self, text: &str) -> bool {
-        text.chars().enumerate().all(|(ahead, c)| self.text.get(self.at + ahead) == Some(&c))
-    }
-
-    fn next(&mut self) -> Option<char> {
-        self.text.get(self.at).copied().inspect(|_| self.at += 1)
-    }
-
-    fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> String {
-        let taken: String = self.text[self.at..].iter().take_while(|&&c| wanted(c)).collect();
-        self.at += taken.chars().count();
-        taken
-    }
-
-    /// Reads past `end`. What stands between `code` and `}` is interpolated code. False if unsure of the end.
-    fn text_until(&mut self, end: &str, special: &str, code: Option<&str>) -> bool {
-        let breaks = if end.len() == 3 || end == "`" { "\r" } else { "\n\r" };
-        let place = Place::Text(format!("{end}\\{breaks}{special}"));
-        let is_pattern = special.contains('[');
-        let (mut nesting, mut in_class) = (0, false);
-        while in_class || !self.has(end) {
-            nesting += usize::from(code.is_some_and(|code| self.has(code)));
-            match self.next() {
-                None => return end == "\n",
-                Some('\\') => _ = self.next(),
-                Some('[') if is_pattern && self.language != Interpreter::Perl => in_class = true,
-                Some(']') => in_class = false,
-                Some('}') => nesting = nesting.saturating_sub(1),
-                Some(c) if is_reserved(c) && nesting == 0 && !in_class => self.places[self.at - 1] = place.clone(),
-                Some(_) => {}
-            }
-        }
-        self.at += end.chars().count();
-        nesting == 0
-    }
-
-    /// False when the rest of the program is beyond this lexer.
-    fn token(&mut self) -> bool {
-        use Interpreter::{Awk, Node, Perl, Python, Ruby};
-        let before = self.text[..self.at].iter().rev().copied().find(|&c| c != ' ');
-        let word = self.take_while(|c| c.is_ascii_alphanumeric() || c == '_');
-        let Some(c) = self.next() else { return true };
-        let after_operand = !(word.is_empty() || matches!(&*word, "return" | "split" | "if"))
-            || word.is_empty() && before.is_some_and(|c| c.is_alphanumeric() || ")]\"'".contains(c) || is_reserved(c));
-        match (self.language, c) {
-            (Perl, _) if matches!(&*word, "s" | "y" | "tr" | "m" | "q" | "qq" | "qr" | "qw" | "qx") => {
-                before.is_some_and(|c| "$@%".contains(c)) || self.perl_operator(&word, c)
-            }
-            (Python, '"' | '\'') => {
-                let triple = self.has(&c.to_string().repeat(2));
-                self.at += if triple { 2 } else { 0 };
-                let formats = word.len() <= 2 && word.contains(['f', 'F', 't', 'T']);
-                let end = c.to_string().repeat(if triple { 3 } else { 1 });
-                self.text_until(&end, if formats { "{}" } else { "" }, formats.then_some("{"))
-            }
-            (Perl, '"') => self.text_until("\"", "$@[{", Some("{[")),
-            (Ruby, '"') => self.text_until("\"", "#{", Some("#{")),
-            (Node, '`') => self.text_until("`", "${", Some("${")),
-            (Awk | Node, '"') | (Node | Perl | Ruby, '\'') => self.text_until(&c.to_string(), "", None),
-            (Node, '/') if self.has("*") => false,
-            (Node, '/') if self.has("/") => self.comment(),
-            (Perl | Ruby, '$') if self.text.get(self.at).is_some_and(|c| "#\"'/".contains(*c)) => self.next().is_some(),
-            (Awk | Python | Perl | Ruby, '#') => self.comment(),
-            (Awk | Node, '/') if !after_operand => self.text_until("/", "[", None),
-            (Perl | Ruby, '/') if !after_operand => self.text_until("/", "[{$@#", Some("#{")),
-            // After a name and a space, this may start a pattern as well as divide.
-            (Perl | Ruby, '/') => !word.is_empty() || self.has(" "),
-            (Perl | Ruby, '`') => false,
-            (Perl | Ruby, '<') => !self.has("<") || self.has("< "),
-            (Ruby, '%') => self.has(" "),
-            _ => {
-                let after = self.text[self.at..].iter().copied().find(|&c| c != ' ');
-                let opens = word.is_empty() && before.is_some_and(|c| "([,=".contains(c));
-                if is_reserved(c) && opens && after.is_none_or(|c| ")],;\n".contains(c)) {
-                    self.places[self.at - 1] = Place::Operand;
+        let (mut places, mut read) = (Vec::new(), 0);
+        let code = |places: &mut Vec<Place>, from: usize, to: usize| {
+            places.extend(program[from..to].match_indices(is_reserved).map(|(at, hole)| {
+                let (before, after) =
+                    (program[..from + at].trim_end(), program[from + at + hole.len()..].trim_start_matches(' '));
+                let is_alone =
+                    before.ends_with(['(', '[', ',', '=']) && after.chars().next().is_none_or(|c| ")],;\n".contains(c));
+                if is_alone && self != Sed { Place::Operand } else { Place::Code }
+            }));
+        };
+        for token in LITERALS[self as usize].get_or_init(|| self.literals()).captures_iter(program) {
+            let (whole, unsure) = (token.get_match(), token.name("unsure").is_some());
+            code(&mut places, read, whole.start());
+            read = whole.end();
+            let text = whole.as_str();
+            let ends = &text.trim_end_matches(char::is_alphanumeric);
+            let is_pattern = token.name("pattern").is_some();
+            // With the flag `e`, a replacement is run.
+            let runs = unsure || is_pattern && text[ends.len()..].split('w').next().is_some_and(|it| it.contains('e'));
+            let (mut nesting, mut last) = (0_usize, ' ');
+            let end = ends.chars().last().unwrap_or('/');
+            for (at, c) in text.char_indices() {
+                let opens = token.name("formats").is_some() || "$#@".contains(last) && !text.starts_with('\'');
+                match c {
+                    '{' if opens && self != Sed || nesting > 0 => nesting += 1,
+                    '}' => nesting = nesting.saturating_sub(1),
+                    _ if !is_reserved(c) => {}
+                    _ if runs || nesting > 0 || self == Perl && last == '[' => places.push(Place::Code),
+                    _ => places.push(Place::Text(match (self, is_pattern) {
+                        (Sed, true) if text.starts_with('s') && text[at..].matches(end).nth(1).is_none() => {
+                            format!("{end}&\\\n\r")
+                        }
+                        (Sed, true) if text.starts_with('s') => format!("{end}[&\\\n\r"),
+                        (_, true) => format!("{end}[\\\n\r{}", if self == Perl { "@" } else { "" }),
+                        (Perl, _) if !text.starts_with('\'') => "@".into(),
+                        _ => "\\\n\r".into(),
+                    })),
                 }
-                true
+                last = c;
+            }
+            // A quote within interpolated code has ended this too early.
+            if nesting > 0 {
+                return [places, vec![Place::Code; program[read..].matches(is_reserved).count()]].concat();
             }
         }
+        code(&mut places, read, program.len());
+        places
     }
 
-    fn comment(&mut self) -> bool {
-        self.text_until("\n", "", None)
-    }
-
-    fn perl_operator(&mut self, operator: &str, delimiter: char) -> bool {
-        if operator == "qx" || !"/|#!,:~".contains(delimiter) {
-            return false;
-        }
-        let (start, end) = (self.at, delimiter.to_string());
-        let halves = if matches!(operator, "s" | "y" | "tr") { 2 } else { 1 };
-        let closed = (0..halves).all(|_| self.text_until(&end, "$@[{", Some("{[")));
-        self.flags(start);
-        closed
-    }
-
-    /// With the flag `e`, the replacement is run.
-    fn flags(&mut self, start: usize) {
-        if self.take_while(|c| c.is_ascii_alphanumeric() && c != 'w').contains('e') {
-            self.places[start..self.at].fill(Place::Code);
-        }
-    }
-
-    fn sed_token(&mut self) -> bool {
-        match self.next() {
-            Some('/') => self.text_until("/", "[", None),
-            Some('\\') => self.next().is_some_and(|delimiter| self.text_until(&delimiter.to_string(), "[", None)),
-            Some(command @ ('s' | 'y')) => {
-                let start = self.at;
-                let Some(end) = self.next().filter(char::is_ascii).map(String::from) else { return false };
-                let (pattern, replacement) = if command == 's' { ("[", "&") } else { ("", "") };
-                let closed = self.text_until(&end, pattern, None) && self.text_until(&end, replacement, None);
-                self.flags(start);
-                closed
-            }
-            Some('a' | 'i' | 'c' | 'r' | 'R' | 'w' | 'W' | '#') => self.text_until("\n", "", None),
-            Some(':' | 'b' | 't' | 'T') => {
-                self.take_while(|c| c != ';' && c != '\n');
-                true
-            }
-            command => command != Some('e'),
-        }
+    /// Matches comments, strings and patterns, and all the rest of a program from what is `unsure`.
+    fn literals(self) -> Regex {
+        let until = |end: char| format!(r"(\\.|[^\\\x{0:x}])*\x{0:x}", u32::from(end));
+        // In a pattern, a delimiter between brackets ends nothing.
+        let classes = |form: String| form.replacen(r"(\\.|", r"(\\.|\[[^\]\n]+\]|", usize::from(self == Sed));
+        let each = |ends: &str, halves: usize| {
+            let forms =
+                ends.chars().map(|end| format!(r"\x{:x}{}", u32::from(end), classes(until(end).repeat(halves))));
+            forms.collect::<Vec<_>>().join("|")
+        };
+        let (strings, one, two) = (each("\"'", 1), each("/|#!,:~", 1), each("/|#!,:~@%+=_^;", 2));
+        let slashes = format!(r"(^|[(,=~!&|;{{}}\n:?]|\b(return|split|if|unless)) */{}", until('/'));
+        let pattern = match self {
+            Awk => format!(r#"#[^\n]*|"{}|(?<pattern>{slashes})"#, until('"')),
+            Sed => format!(
+                r"(?<pattern>[sy]({two})\w*|/{}|\\({one}))|[aicrRwW#][^\n]*|[:btT][^;\n]*|(?<unsure>[sye\\].*)",
+                until('/')
+            ),
+            Python => format!(r#"#[^\n]*|(?<formats>\b[rR]?[fFtT][rR]?)?(""".*?"""|'''.*?'''|{strings})"#),
+            Node => format!(r"\s*//[^\n]*|/\*.*?\*/|{strings}|`{}|(?<pattern>{slashes})", until('`')),
+            Perl | Ruby => format!(
+                r"\$[\w#\x22'/]\w*|#[^\n]*|{strings}|(?<pattern>{slashes}|\b(s|y|tr)({two})\w*|\b(m|q[qrw]?)({one}))|(?<unsure>(`|<<\S| /\S|%[qQwrx]?[(\[{{]|\b(s|y|tr|m|q[qrwx]?)[^\w\s=,.)|]).*)"
+            ),
+        };
+        Regex::new(&format!("(?s){pattern}").replace(r"\b", r"(?-u:\b)").replace(r"\w*", "[[:word:]]*"))
+            .expect("the pattern is valid")
     }
 }

@@ -27,13 +27,16 @@ fn endless_output_is_stopped_at_the_limit() {
 #[test]
 fn a_low_descriptor_limit_is_raised_or_slows_the_run() {
     let mut server = Sandbox::new().server_after("ulimit -Sn 256");
-    let run =
-        server.shell_with("echo >> started; sleep 600", numbers(200), json!({"concurrency": 200, "wait_seconds": 0}));
+    let run = server.shell_with(
+        "echo >> started; sleep 600; : $item",
+        numbers(200),
+        json!({"concurrency": 200, "wait_seconds": 0}),
+    );
     server.sandbox.until_lines("started", 200);
     assert_eq!(server.get(run.id())["notes"], json!([]));
 
     let mut server = Sandbox::new().server_after("ulimit -n 256");
-    let run = server.shell_with("sleep 0.05", numbers(2000), json!({"concurrency": 200}));
+    let run = server.shell_with("sleep 0.05; : $item", numbers(2000), json!({"concurrency": 200}));
     run.assert_all_ok();
     assert_has(&server.summary(&run), "not 200. Raise `ulimit -n`.");
 }

@@ -1,7 +1,6 @@
 //! `$item`: whatever bytes an item holds, every form delivers them and runs none.
 
-use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
 
 use crate::support::{Run, Sandbox, Server, assert_has, json};
 
@@ -30,6 +29,14 @@ const FORMS: &[(&str, &str)] = &[
     (r#"trap 'A $item' EXIT; eval "A $item"; eval A $item"#, "[@][@][@]"),
 ];
 
+const BASH_FORMS: &[(&str, &str)] = &[
+    (r#"[[ $item == "$item" && ( a < b ) ]] && A $item &>/dev/stdout"#, "[@]"),
+    (r"cat <<< $item; cat <(A $item); A $'a\t$item'", "@\n[@][a\t@]"),
+    (r#"a=(x $item); A "${a[@]}" {x,$item}"#, "[x][@][x][@]"),
+    (r#"v=aXb; A "${v/X/$item}""#, "[a@b]"),
+    (r#"f() { A $item "$(A $item)"; }; export -f f; bash -c f"#, "[@][[@]]"),
+];
+
 /// `ssh` stands in for the real one: it joins its arguments for a shell that has none of our variables.
 fn sandbox() -> Sandbox {
     Sandbox::new()
@@ -38,15 +45,9 @@ fn sandbox() -> Sandbox {
         .script("ssh", r#"[ "$1" = -p ] && shift 2; shift; exec env -i PATH="$PATH" sh -c "${*:-sh}""#)
 }
 
-/// One for each shell that is `sh` on some system, as far as this machine has them.
-fn sandboxes() -> Vec<Sandbox> {
-    let sh = Path::new("/bin/sh").canonicalize().unwrap();
-    let others = ["/bin/dash", "/bin/bash"].into_iter().filter_map(|shell| Path::new(shell).canonicalize().ok());
-    let shells = others.filter(|shell| *shell != sh).chain([sh.clone()]);
-    shells
-        .map(|shell| (sandbox(), shell))
-        .map(|(it, shell)| symlink(shell, it.root.join("bin/sh")).map(|()| it).unwrap())
-        .collect()
+/// With bash, which is the default, and with `sh`.
+fn sandboxes() -> [Sandbox; 2] {
+    [sandbox(), sandbox().config("shell = 'sh'")]
 }
 
 fn hostile_items(seed: u64, count: usize) -> Vec<Vec<u8>> {
@@ -109,9 +110,9 @@ fn filled(expected: &str, item: &[u8]) -> Vec<u8> {
 
 #[test]
 fn every_form_delivers_any_bytes_and_runs_none() {
-    for sandbox in sandboxes() {
+    for (sandbox, more) in sandboxes().into_iter().zip([BASH_FORMS, &[]]) {
         let mut server = sandbox.server();
-        for (seed, (command, expected)) in (1..).zip(FORMS) {
+        for (seed, (command, expected)) in (1..).zip(FORMS.iter().chain(more)) {
             let items = hostile_items(seed, 24);
             let list = list_of(&mut server, &items);
             let run = server.run("run_shell_across_list", json!({"list_id": list, "command": command}));
@@ -213,6 +214,7 @@ fn a_costly_slip_starts_nothing() {
     for (options, cause) in [
         (json!({"command": "touch X {{item}}"}), "Write $item"),
         (json!({"command": "touch X ${item.nmae}"}), "Use one of: name, stem, ext, dir, index"),
+        (json!({"command": "touch X '$item"}), "never closed"),
         (json!({"command": "touch X", "check": "test -f {{item}}"}), "Write $item"),
     ] {
         let arguments = crate::support::merged(json!({"list_id": list}), options);
@@ -273,4 +275,79 @@ fn a_plain_command_has_no_shell_above_it_and_its_signal_is_named() {
     let (direct, shell) = (server.shell("die $item", ["a"]), server.shell("die $item; exit", ["a"]));
     assert_eq!([direct.statuses(), shell.statuses()], [["failed"]; 2]);
     assert_eq!(direct.item(1)["signal"].as_i64().map(|signal| signal + 128), shell.item(1)["exit_code"].as_i64());
+}
+
+#[test]
+fn an_empty_part_of_a_path_fails_its_item() {
+    let sandbox = sandbox();
+    sandbox.write("rows.csv", "id,folder\n1,\n2,old\n");
+    sandbox.write("out/kept", "");
+    let mut server = sandbox.server();
+    let list = server.list_from("create_list_from_file", json!({"path": "rows.csv"}));
+    let mut run = |command| server.run("run_shell_across_list", json!({"list_id": list, "command": command}));
+    for command in [
+        "rm -rf out/${item.folder}",
+        "rm -rf \"out/${item.folder}/\"*",
+        "rm -rf out/${item.folder}*",
+        "A ${item.folder}/cache",
+        "A --to=${item.folder}${item.ext}/x",
+        "d=${item.folder}; rm -rf out/$d",
+        "sh -c 'rm -rf out/${item.folder}'",
+        "sh -c 'rm -rf \"out/$1\"' sh ${item.folder}",
+        "cd ${item.folder} || true",
+        "awk 'BEGIN { system(\"rm -rf out/${item.folder}\") }'",
+    ] {
+        let run = run(command);
+        assert_eq!(run.statuses(), ["failed", "ok"], "{command}");
+        assert_has(&run.column("error")[0], "is empty");
+    }
+    for command in [
+        "A ${item.folder} out/${item.folder}.txt out/${item.folder}$item",
+        "rm -rf out/${item.folder:-none}",
+        "echo X | sed \"s/X/${item.folder}/\"",
+        "d=x${item.folder}; A out/$d",
+    ] {
+        run(command).assert_all_ok();
+    }
+    assert!(sandbox.path("out/kept").exists());
+}
+
+#[test]
+fn a_file_whose_name_starts_with_a_dash_is_no_option() {
+    let mut server = sandbox().server();
+    server.sandbox.write("-n", "text");
+    assert_eq!(server.shell("cat $item", ["-n"]).stdouts(), ["text"]);
+    assert_eq!(server.shell("sh -c 'A $item' && A ${item.name}", ["-n", "-v"]).stdouts(), ["[./-n][-n]", "[-v][-v]"]);
+}
+
+#[test]
+fn a_command_without_the_item_gets_a_note() {
+    let mut server = Server::start();
+    let list = server.list(["a"]);
+    for (command, is_noted) in
+        [("echo {}", true), ("wc -l", true), ("echo ${item.name}", false), ("echo $PAR5_INDEX", false)]
+    {
+        let reply = server.text("run_shell_across_list", json!({"list_id": list, "command": command}));
+        assert_eq!(reply.contains("has no $item"), is_noted, "{reply}");
+    }
+}
+
+#[test]
+fn a_prompt_is_filled_in_one_pass_and_a_slip_in_it_is_refused() {
+    let config = "agents.echo = { adapter = 'command', program = 'cat' }";
+    let mut server = Sandbox::new().config(config).server();
+    let prompt = "{{{item}}} {{item.STEM}} {{item.dir}} {{item.title}} {{ item }} $item";
+    let run = server.agent("echo", prompt, ["d/{{item}}$&.tar.gz"], json!({}));
+    assert_eq!(run.stdouts(), ["{d/{{item}}$&.tar.gz} {{item}}$&.tar d {{item.title}} {{ item }} $item"]);
+    let list = list_of(&mut server, &[b"\xff".to_vec()]);
+    let run = server.run("run_agent_across_list", json!({"list_id": list, "agent": "echo", "prompt": "{{item}}"}));
+    assert_has(&run.column("error")[0], "not UTF-8");
+    server.sandbox.write("rows.csv", "Url,id\na,1\n");
+    let list = server.list_from("create_list_from_file", json!({"path": "rows.csv"}));
+    for (prompt, fix) in [("Fix $item.", "Write {{item}}"), ("Fix {{item.uri}}", "Use one of: Url, id, name")] {
+        assert_has(
+            &server.error("run_agent_across_list", json!({"list_id": list, "agent": "echo", "prompt": prompt})),
+            fix,
+        );
+    }
 }

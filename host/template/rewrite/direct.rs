@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::names::Names;
-use super::{Rewriter, Style, read};
+use super::{Outer, Rewriter, Style};
 use crate::template::code::among;
 use crate::template::holes::Text;
 use crate::template::shell::{self, Part};
@@ -26,21 +25,25 @@ impl Rewriter<'_> {
             Part::Ansi(_) => true,
             _ => false,
         };
-        if syntax.has_operators
+        if !command.then.is_empty()
+            || !command.redirections.is_empty()
             || command.start() > 0
             || program.is_empty()
             || program.contains(['$', '%'])
             || among(OF_THE_SHELL, &program)
             || command.words.iter().flat_map(|word| &word.parts).any(expands)
             // The shell would export our assignment to a variable that it inherited.
-            || self.fields.iter().any(|(name, _)| (self.is_set)(name))
+            || self.fields.keys().any(|name| (self.is_set)(name))
+            // bash would find a function of that name in the environment, or in the file that this names.
+            || [&format!("BASH_FUNC_{program}%%"), "BASH_ENV"].into_iter().any(self.is_set)
         {
             return Ok(None);
         }
-        let mut level = self.level(&syntax, Style::Variables, 0, &Names::default());
+        let mut level = self.level(&syntax, Style::Variables, 0, Outer::default());
         level.foreign_names = super::names::of_program(command);
         let mut arguments = Vec::new();
-        for (word, code) in command.words.iter().zip(level.code_words(command, &read(command))?) {
+        let reading = level.read(command);
+        for (word, code) in command.words.iter().zip(level.code_words(command, &reading)?) {
             arguments.push(code.map_or_else(|| level.unquote(&word.parts, false), Ok)?);
         }
         Ok(arguments.iter().map(|argument| self.holes.finish(argument)).collect())

@@ -1,14 +1,16 @@
 //! Writes a word back, with each mention of the item quoted for the place where it stands.
 
+use std::slice::from_ref;
+
 use anyhow::Result;
 
 use super::names::{Mention, Piece};
-use super::{Level, Style};
+use super::{Held, Level, Style};
 use crate::template::field::{Field, Value};
-use crate::template::guard::{PLAIN, Rule};
+use crate::template::guard::{Rule, WORDS};
 use crate::template::holes::{Fill, Hole};
 use crate::template::quote::Quoting;
-use crate::template::shell::{Parameter, Part, Syntax};
+use crate::template::shell::{Parameter, Part, Syntax, Word, name_length};
 
 const ARITHMETIC: &str = "shell arithmetic could run as code. Use it there only with a list of whole numbers.";
 
@@ -27,16 +29,16 @@ impl Level<'_, '_> {
                 Part::Text(text) => text.clone(),
                 Part::Escaped(c) => format!("\\{c}"),
                 Part::Single(literal) => self.literal("'", literal)?,
-                Part::Ansi(literal) => self.with_variables(|level| level.literal("$'", literal))?,
+                Part::Ansi(literal) => self.with_style(Style::Variables, |level| level.literal("$'", literal))?,
                 Part::Double(parts) => format!("\"{}\"", self.parts(parts, Context::Double)?),
                 // A value written in place could join what precedes it, as in `$HOME$item` or `~$item`.
                 Part::Parameter(parameter) if at > 0 && joins(&parts[at - 1]) => {
-                    self.with_variables(|level| level.parameter(parameter, context))?
+                    self.with_style(Style::Variables, |level| level.parameter(parameter, context))?
                 }
                 Part::Parameter(parameter) => self.parameter(parameter, context)?,
                 Part::Substitution { opening, syntax, written } => self.substitution(opening, syntax, written)?,
                 Part::Arithmetic { opening, parts, closing } => {
-                    self.guard_arithmetic(parts);
+                    self.guard_arithmetic(parts, true);
                     format!("{opening}{}{closing}", self.parts(parts, Context::HereDocument)?)
                 }
             };
@@ -45,8 +47,8 @@ impl Level<'_, '_> {
         Ok(out)
     }
 
-    pub fn with_variables<T>(&mut self, rewrite: impl FnOnce(&mut Self) -> T) -> T {
-        let style = std::mem::replace(&mut self.style, Style::Variables);
+    pub fn with_style<T>(&mut self, style: Style, rewrite: impl FnOnce(&mut Self) -> T) -> T {
+        let style = std::mem::replace(&mut self.style, style);
         let result = rewrite(self);
         self.style = style;
         result
@@ -79,7 +81,7 @@ impl Level<'_, '_> {
     }
 
     fn inline(&mut self, mention: &Mention, quoting: Quoting) -> Result<Option<char>> {
-        self.shared.mentions_item = true;
+        self.note(mention.field);
         let value = mention.value.clone().filter(|_| self.style == Style::Inline);
         value.map(|value| self.shared.holes.add(Hole::Fill(Fill::from(value).quoted(quoting)))).transpose()
     }
@@ -87,11 +89,8 @@ impl Level<'_, '_> {
     /// For use within double quotes.
     pub fn expansion(&mut self, mention: &Mention) -> Result<String> {
         let mut parameter = mention.parameter.clone();
-        self.shared.mentions_item = true;
+        self.note(mention.field);
         self.assign(&parameter.name, Value::from(mention.field).into());
-        if parameter.prefix == "!" || parameter.operation_text() == "@P" {
-            self.guard(vec![mention.field.into()], &PLAIN, "bash could run as code in this expansion. Use $item.");
-        }
         // Within the double quotes that we add, the single quotes of `${item:-'a b'}` would be text.
         if !is_pattern(&parameter) {
             for part in parameter.operation.iter_mut().flatten() {
@@ -106,21 +105,29 @@ impl Level<'_, '_> {
     fn operation(&mut self, parameter: &Parameter, context: Context) -> Result<String> {
         let Some(parts) = &parameter.operation else { return Ok(parameter.written.clone()) };
         let operation = parameter.operation_text();
+        let held = if parameter.assigns() { self.carried(parts) } else { Held::new() };
+        self.shared.flow.variables.entry(parameter.name.clone()).or_default().extend(held);
+        if operation.ends_with("@P") || parameter.prefix == "!" && !operation.ends_with(['@', '*', ']']) {
+            let value = Parameter { prefix: "", operation: None, ..parameter.clone() };
+            self.demand(&WORDS, "bash could run as code in this expansion. Use $item.", &[Part::Parameter(value)]);
+        }
         let is_offset = operation.strip_prefix(':').is_some_and(|rest| !rest.starts_with(['-', '=', '+', '?']));
         let context = if is_offset || operation.starts_with('[') {
-            self.guard(self.carried(parts), &PLAIN, ARITHMETIC);
+            self.guard_arithmetic(parts, false);
             Context::HereDocument
         } else if is_pattern(parameter) {
             Context::Unquoted
         } else {
             context
         };
-        let operation = self.with_variables(|level| level.parts(parts, context))?;
+        let operation = self.with_style(Style::Variables, |level| level.parts(parts, context))?;
         Ok(format!("${{{}{}{operation}}}", parameter.prefix, parameter.name))
     }
 
     fn substitution(&mut self, opening: &str, syntax: &Syntax, written: &str) -> Result<String> {
-        let script = self.with_variables(|level| level.script(syntax))?;
+        let judges = std::mem::take(&mut self.shared.judges);
+        let script = self.with_style(Style::Variables, |level| level.script(syntax))?;
+        self.shared.judges = judges;
         Ok(match opening {
             _ if script == syntax.source => written.to_owned(),
             "`" if script.contains(['#', '\n']) => format!("$( {script}\n)"),
@@ -129,32 +136,38 @@ impl Level<'_, '_> {
         })
     }
 
-    /// bash runs the substitution in a value such as `a[$(…)]`, however it is quoted.
-    pub fn guard_arithmetic(&mut self, parts: &[Part]) {
-        for part in parts {
-            match part {
-                Part::Double(parts) => self.guard_arithmetic(parts),
-                // Here a name needs no `$`.
-                Part::Text(text) => {
-                    let mut names = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-                    if names.any(|name| name == "item") && !self.reassigns("item") {
-                        self.shared.mentions_item = true;
-                        self.assign("item", Value::from(Field::Item).into());
-                        self.guard(vec![Field::Item.into()], &Rule::Digits("+-"), ARITHMETIC);
-                    }
-                }
-                // `$(($(wc -l $item | cut …) + 1))` computes with a result, whatever the file is called.
-                Part::Substitution { .. } => {
-                    self.guard(self.carried(std::slice::from_ref(part)), &no_index(), ARITHMETIC);
-                }
-                _ => {
-                    let is_value = |parameter| self.mention(parameter).is_some_and(|mention| mention.value.is_some());
-                    let is_value = matches!(part, Part::Parameter(parameter) if is_value(parameter));
-                    let rule = if is_value { Rule::Digits("+-") } else { no_index() };
-                    self.guard(self.carried(std::slice::from_ref(part)), &rule, ARITHMETIC);
-                }
-            }
+    /// Unless it `is_number`, this may be the key of an associative array.
+    pub fn guard_arithmetic(&mut self, parts: &[Part], is_number: bool) {
+        let text = Word { span: 0..0, parts: parts.to_vec() }.text();
+        let unquoted = parts.iter().flat_map(|it| if let Part::Double(parts) = it { parts } else { from_ref(it) });
+        let values =
+            unquoted.filter_map(|it| if let Part::Parameter(it) = it { self.mention(it)?.value } else { None });
+        let mut held: Held = values.map(|value| (value, true)).collect();
+        // Here a name needs no `$`.
+        let names: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric() && !"_$".contains(c)).collect();
+        if names.contains(&"item") && self.provide_item() && !self.reassigns("item") {
+            held.insert((Field::Item.into(), true));
         }
+        if is_number {
+            self.shared.flow.demand(&Rule::Digits("+-"), ARITHMETIC, held);
+        }
+        let is_variable = |name: &&str| name_length(name) > 0 && !name.starts_with("PAR5_") && *name != "RANDOM";
+        if names.iter().any(is_variable)
+            || !self.carried(parts).is_empty()
+            || text.contains('$') && !text.contains("$PAR5_")
+        {
+            self.shared.flow.evaluates();
+        }
+    }
+
+    /// For where `item` is read without a mention that we could rewrite. False if this shell has no item of ours.
+    pub fn provide_item(&mut self) -> bool {
+        let has_item = self.shared.fields.contains_key("item") && !self.inherits;
+        if has_item {
+            self.note(Field::Item);
+            self.assign("item", Value::from(Field::Item).into());
+        }
+        has_item
     }
 
     /// A word that expands to `text`.
@@ -201,7 +214,7 @@ impl Level<'_, '_> {
 
     /// A part as it is written within double quotes.
     pub fn source(&mut self, part: &Part) -> Result<String> {
-        let source = self.parts(std::slice::from_ref(part), Context::HereDocument)?;
+        let source = self.parts(from_ref(part), Context::HereDocument)?;
         Ok(match part {
             // Text may follow it directly.
             Part::Parameter(Parameter { operation: None, name, .. }) if !source.starts_with("${") => {
@@ -210,10 +223,6 @@ impl Level<'_, '_> {
             _ => source,
         })
     }
-}
-
-fn no_index() -> Rule {
-    Rule::Without("[".to_owned())
 }
 
 fn joins(previous: &Part) -> bool {

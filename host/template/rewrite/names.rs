@@ -1,25 +1,17 @@
-//! Which variables mean the item, which are the command's own, and which of its own may hold the item's bytes.
+//! Which variables mean the item, and which are the command's own.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::Level;
-use crate::template::code::{among, program_name};
+use crate::template::code::{self, Reading, among, program_name};
 use crate::template::field::{Field, Value};
-use crate::template::holes::Hole;
-use crate::template::shell::{Parameter, Part, Simple, Syntax, Word, expansion_at, name_length};
+use crate::template::shell::{Parameter, Part, Simple, Syntax, expansion_at, name_length};
 
-/// The variables that a script sets, each with the values that it was made from.
-#[derive(Clone, Default)]
-pub struct Names(HashMap<String, Vec<Value>>);
-
-impl Names {
-    /// A nested shell may see exported variables, but gets `item` afresh.
-    pub fn inherited(&self) -> Self {
-        let mut names = self.clone();
-        names.0.remove("item");
-        names
-    }
-}
+/// The variables that a script sets, each with the words that it is given.
+pub type Names = HashMap<String, Vec<String>>;
 
 /// An expansion of the item or of a field.
 pub struct Mention {
@@ -42,21 +34,25 @@ impl Level<'_, '_> {
     pub fn mention(&self, parameter: &Parameter) -> Option<Mention> {
         let (mut parameter, mut suffix) = (parameter.clone(), String::new());
         if parameter.operation.is_none() {
-            let is_own = |name: &str| self.names.0.contains_key(name) || (self.shared.is_set)(name);
+            let is_own = |name: &str| self.reassigns(name) || (self.shared.is_set)(name);
             if parameter.name.starts_with("item") && !is_own(&parameter.name) {
                 suffix = parameter.name.split_off("item".len());
             }
             parameter.written = format!("${{{}}}", parameter.name);
             parameter.operation = Some(Vec::new());
         }
-        let (_, field) = *self.shared.fields.iter().find(|(name, _)| *name == parameter.name)?;
+        let field = *self.shared.fields.get(&parameter.name).filter(|_| parameter.name != "item" || !self.inherits)?;
         let is_known = parameter.prefix.is_empty() && !self.reassigns(&parameter.name);
         let value = Value::new(field, parameter.operation_text()).filter(|_| is_known);
         Some(Mention { parameter, field, value, suffix })
     }
 
+    pub fn note(&mut self, field: Field) {
+        self.shared.flow.mentioned.insert((field.into(), false));
+    }
+
     pub fn reassigns(&self, name: &str) -> bool {
-        self.names.0.contains_key(name)
+        self.names.contains_key(name)
     }
 
     /// Finds the mentions within single quotes or a quoted here-document.
@@ -65,7 +61,7 @@ impl Level<'_, '_> {
         while let Some(dollar) = literal.find('$') {
             text.push_str(&literal[..dollar]);
             literal = &literal[dollar..];
-            let name = literal.trim_start_matches('$').trim_start_matches(['{', '#']);
+            let name = literal[1..].trim_start_matches(['{', '#']);
             let parameter = (name.starts_with("item") || name.starts_with("par5_")).then(|| expansion_at(literal));
             let parameter = parameter.flatten().filter(|parameter| !self.foreign_names.contains(&parameter.name));
             let mut length = 1;
@@ -87,80 +83,51 @@ impl Level<'_, '_> {
         pieces
     }
 
-    /// The values whose bytes these parts may expand to.
-    pub fn carried(&self, parts: &[Part]) -> Vec<Value> {
-        let mut values = Vec::new();
-        for part in parts {
-            match part {
-                Part::Escaped(_) | Part::Arithmetic { .. } => {}
-                Part::Text(text) => values.extend(self.carried_by_holes(text)),
-                Part::Single(text) | Part::Ansi(text) => {
-                    values.extend(self.carried_by_holes(text));
-                    for piece in self.pieces(text) {
-                        if let Piece::Mention(mention) = piece {
-                            values.extend(self.carried(&[Part::Parameter(mention.parameter)]));
-                        }
-                    }
-                }
-                Part::Double(parts) => values.extend(self.carried(parts)),
-                Part::Parameter(parameter) if parameter.prefix == "#" => {}
-                Part::Parameter(parameter) => {
-                    values.extend(self.mention(parameter).map(|mention| mention.value.unwrap_or(mention.field.into())));
-                    values.extend(self.names.0.get(&parameter.name).into_iter().flatten().cloned());
-                    values.extend(self.carried(parameter.operation.as_deref().unwrap_or_default()));
-                }
-                Part::Substitution { syntax, .. } => {
-                    values.extend(syntax.commands.iter().flat_map(|command| self.printed(command)));
-                }
+    /// A program in a variable is read as the one that it was given. One with arguments that lead to code, as in
+    /// `run="ssh -p 22 host"`, stands for `$ssh`, whose words are code that we do not rewrite.
+    pub fn read(&self, command: &Simple) -> Reading {
+        let (mut words, start) = (command.texts(), command.start());
+        let given = words.get(start).and_then(|word| self.names.get(word.strip_prefix('$')?));
+        match given.map(|given| &given[..given.len().min(32)]) {
+            Some([program]) => words[start].clone_from(program),
+            Some(given) if code::read(given, 0).input.is_some() || given.iter().any(|it| among("-c -e eval", it)) => {
+                words[start] = "$ssh".into();
             }
+            _ => {}
         }
-        let mut distinct = Vec::new();
-        for value in values {
-            if !distinct.contains(&value) {
-                distinct.push(value);
-            }
-        }
-        distinct
-    }
-
-    fn carried_by_holes(&self, text: &str) -> Vec<Value> {
-        let carried = text.chars().filter_map(|c| match self.shared.holes.get(c)? {
-            Hole::Expansion { carries, .. } => Some(carries.clone()),
-            Hole::Fill(_) => None,
-        });
-        carried.flatten().collect()
-    }
-
-    /// The values that a command may print, which are taken to be those among its arguments.
-    fn printed(&self, command: &Simple) -> Vec<Value> {
-        let program = command.words.get(command.start()).map(Word::text).unwrap_or_default();
-        let arguments = if among("cat head tail jq", &program) { &[][..] } else { &command.words };
-        let values = arguments.iter().chain(&command.here_strings).flat_map(|word| self.carried(&word.parts));
-        let is_name = |value: &Value| program == "basename" && *value == Field::Item.into();
-        values.map(|value| if is_name(&value) { Field::Name.into() } else { value }).collect()
+        code::read(&words, start)
     }
 
     pub fn learn_names(&mut self, syntax: &Syntax) {
         for command in &syntax.commands {
-            let (before, words) = command.words.split_at(command.start());
-            let program = words.first().map(Word::text).unwrap_or_default();
-            let declares = among("export local readonly declare typeset env", &program);
-            for word in before.iter().chain(words.iter().filter(|_| declares)) {
+            let (start, declares) = (command.start(), command.runs("export local readonly declare typeset env"));
+            for (at, word) in command.words.iter().enumerate() {
+                let text = word.text();
                 // `item=$item` changes nothing.
-                let is_same = |text: &str| ["item=$item", "item=${item}"].contains(&&*text.replace('"', ""));
-                if let Some(name) = word.assigns().filter(|_| !is_same(&syntax.source[word.span.clone()])) {
-                    self.learn(name, std::slice::from_ref(word));
+                let is_same = text == "item=$item" && !syntax.source[word.span.clone()].contains(['%', '#', '/', ':']);
+                let name = word.assigns().filter(|_| (at < start || declares) && !is_same);
+                if let Some(name) = name.or(command.array.as_deref()) {
+                    let given = text.split_once('=').map_or(&*text, |(_, value)| value).split_whitespace();
+                    self.names.entry(name.to_owned()).or_default().extend(given.map(str::to_owned));
                 }
-            }
-            if among("for select", &program) && words.len() > 1 {
-                self.learn(&words[1].text(), &words[2..]);
-            } else if among("read getopts mapfile readarray local", &program) {
-                for word in &words[1..] {
-                    self.learn(&word.text(), &command.here_strings);
-                }
-            }
-            for word in &command.words {
                 self.learn_within(&word.parts);
+            }
+            let texts = command.texts();
+            let fills = command.runs("read getopts mapfile readarray")
+                || command.runs("printf") && texts.contains(&"-v".into());
+            let defines = command.then == "(" && !command.runs("") || command.runs("function");
+            let names = texts.iter().skip(start + usize::from(!defines)).map(|text| &text[..name_length(text)]);
+            let count = if fills || defines { texts.len() } else { command.runs("for select").into() };
+            for name in names.take(count).filter(|name| !name.is_empty()) {
+                let flow = &mut self.shared.flow;
+                if defines {
+                    flow.functions.insert(name.to_owned());
+                } else {
+                    self.names.entry(name.to_owned()).or_default();
+                }
+                if fills || defines || texts.len() < start + 3 {
+                    flow.variables.insert(name.to_owned(), flow.mentioned.clone());
+                }
             }
         }
     }
@@ -170,31 +137,35 @@ impl Level<'_, '_> {
             match part {
                 Part::Double(parts) => self.learn_within(parts),
                 Part::Substitution { syntax, .. } => self.learn_names(syntax),
-                Part::Parameter(parameter) if parameter.operation_text().trim_start_matches(':').starts_with('=') => {
-                    self.learn(&parameter.name, &[Word { span: 0..0, parts: vec![part.clone()] }]);
+                Part::Parameter(parameter) if parameter.assigns() => {
+                    self.names.entry(parameter.name.clone()).or_default();
                 }
                 _ => {}
             }
         }
     }
-
-    fn learn(&mut self, name: &str, from: &[Word]) {
-        let values: Vec<Value> = from.iter().flat_map(|word| self.carried(&word.parts)).collect();
-        self.names.0.entry(name.to_owned()).or_default().extend(values);
-    }
 }
 
-/// The variables that a command declares for jq, awk or Perl, where `'$item'` may then be theirs.
+/// Programs that write a variable as we write the item, and how they declare one.
+static DECLARATIONS: LazyLock<[(&str, Regex); 3]> = LazyLock::new(|| {
+    [
+        ("jq yq gojq", r"(--(arg|argjson|slurpfile|rawfile) |\bas ([\[{][^|]{0,80})?\$)(?<name>item\w*)"),
+        ("awk gawk mawk nawk", r"-v ?(?<name>item\w*)"),
+        (
+            "perl ruby php",
+            r"\b(my|our|local|for|foreach|as)\s*(\([$@%\w\s,]*?)?[$@%](?<name>item\w*)|\$(?<set>item\w*) += ",
+        ),
+    ]
+    .map(|(programs, pattern)| (programs, Regex::new(pattern).expect("the pattern is valid")))
+});
+
+/// The variables that a command declares for a program, to which `'$item'` then belongs.
 pub fn of_program(command: &Simple) -> Vec<String> {
-    let words: Vec<String> = command.words.iter().map(Word::text).collect();
-    let runs = |programs: &str| words.iter().any(|word| among(programs, &program_name(word)));
-    let declarations: &[&str] = match () {
-        () if runs("jq yq gojq") => &["--arg ", "--argjson ", "--slurpfile ", "--rawfile ", "as $"],
-        () if runs("awk gawk mawk nawk") => &["-v "],
-        () if runs("perl") => &["my $"],
-        () => &[],
-    };
+    let mut words = command.texts();
+    let programs: Vec<String> = words.iter().map(|word| program_name(word)).collect();
+    words.extend(command.here_documents.iter().map(|document| document.text.clone()));
     let text = words.join(" ");
-    let rests = declarations.iter().flat_map(|declaration| text.split(declaration).skip(1));
-    rests.map(|rest| rest[..name_length(rest)].to_owned()).collect()
+    let patterns = DECLARATIONS.iter().filter(|(names, _)| programs.iter().any(|program| among(names, program)));
+    let found = patterns.flat_map(|(_, pattern)| pattern.captures_iter(&text));
+    found.filter_map(|found| Some(found.name("name").or(found.name("set"))?.as_str().to_owned())).collect()
 }

@@ -10,6 +10,7 @@ mod words;
 
 use std::ops::Range;
 
+use super::code::among;
 pub use scan::scan;
 pub use words::expansion_at;
 
@@ -17,20 +18,22 @@ pub use words::expansion_at;
 pub struct Syntax {
     pub source: String,
     pub commands: Vec<Simple>,
-    /// It has an operator other than a line break.
-    pub has_operators: bool,
 }
 
 /// The words between two operators, keywords included.
 #[derive(Clone, Debug, Default)]
 pub struct Simple {
     pub words: Vec<Word>,
-    /// What redirections name.
-    pub targets: Vec<Word>,
-    pub here_strings: Vec<Word>,
+    /// Each operator with its word.
+    pub redirections: Vec<(&'static str, Word)>,
     pub here_documents: Vec<HereDocument>,
-    /// Its output goes to the next command.
-    pub piped: bool,
+    pub span: Range<usize>,
+    /// Where the pipeline that it is part of starts.
+    pub pipeline: usize,
+    /// The operator after it, or `pattern` for the `)` of a `case`.
+    pub then: &'static str,
+    /// The words are no command but the elements of this array.
+    pub array: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -84,6 +87,15 @@ pub struct Parameter {
 }
 
 impl Parameter {
+    /// As `${x:=…}` does.
+    pub fn assigns(&self) -> bool {
+        self.operation_text().trim_start_matches(':').starts_with('=')
+    }
+
+    pub fn is_argument(&self) -> bool {
+        self.name.starts_with(|c: char| c.is_ascii_digit() || c == '@' || c == '*')
+    }
+
     pub fn operation_text(&self) -> &str {
         match self.operation {
             Some(_) => &self.written["${".len() + self.prefix.len() + self.name.len()..self.written.len() - 1],
@@ -102,6 +114,7 @@ impl Word {
                 Part::Escaped(c) => c.to_string(),
                 Part::Double(parts) => text(parts),
                 Part::Parameter(parameter) => format!("${}", parameter.name),
+                Part::Substitution { opening: opening @ ("<(" | ">("), .. } => (*opening).to_owned(),
                 Part::Substitution { .. } | Part::Arithmetic { .. } => "$".to_owned(),
             });
             each.collect()
@@ -120,12 +133,35 @@ impl Word {
 impl Simple {
     /// Where the program's name is, past keywords and assignments.
     pub fn start(&self) -> usize {
-        self.words.iter().take_while(|word| word.assigns().is_some() || leads_a_command(&word.text())).count()
+        let leads = "if then elif else while until do ! { time command builtin";
+        self.words.iter().take_while(|word| word.assigns().is_some() || among(leads, &word.text())).count()
     }
-}
 
-fn leads_a_command(word: &str) -> bool {
-    matches!(word, "if" | "then" | "elif" | "else" | "while" | "until" | "do" | "!" | "{")
+    pub fn texts(&self) -> Vec<String> {
+        self.words.iter().map(Word::text).collect()
+    }
+
+    /// Whether the program is one of these. A list that ends in a space takes a command that has none.
+    pub fn runs(&self, programs: &str) -> bool {
+        among(programs, &self.words.get(self.start()).map(Word::text).unwrap_or_default())
+    }
+
+    /// It only ends a group, a loop or the like.
+    pub fn closes(&self) -> bool {
+        self.words.iter().all(|word| among("} fi done esac", &word.text()))
+    }
+
+    pub fn is_piped(&self) -> bool {
+        self.then == "|" || self.then == "|&"
+    }
+
+    pub fn redirected(&self, operator: &'static str) -> impl Iterator<Item = &Word> {
+        self.redirections.iter().filter(move |(its, _)| *its == operator).map(|(_, word)| word)
+    }
+
+    pub fn all_words(&self) -> impl Iterator<Item = &Word> {
+        self.words.iter().chain(self.redirections.iter().map(|(_, word)| word))
+    }
 }
 
 /// The length of the variable name that `text` starts with.
