@@ -20,17 +20,31 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     system::survive_file_size_limit();
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == process::GUARD_ARGUMENT) {
-        return if process::supervise().is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE };
-    }
-    if std::env::args_os().nth(1).is_some_and(|argument| argument == process::NODE_ARGUMENT) {
-        let Err(error) = process::serve_step(&std::env::args_os().nth(2).unwrap_or_default()) else {
-            return ExitCode::SUCCESS;
-        };
-        eprintln!("error: {error:#}");
-        return ExitCode::FAILURE;
-    }
-    // Stdout is the protocol's, or the items'.
+    let role = std::env::args_os().nth(1).unwrap_or_default();
+    let result = match role.to_str().unwrap_or_default() {
+        process::GUARD_ARGUMENT => {
+            system::become_helper("par5-guard");
+            process::supervise().map_err(Into::into)
+        }
+        run::OWNER_ARGUMENT => {
+            system::become_helper("par5-owner");
+            log_to_stderr();
+            run::own(view::notice)
+        }
+        process::NODE_ARGUMENT => {
+            system::note_origin();
+            process::serve_node(&std::env::args_os().nth(2).unwrap_or_default())
+        }
+        _ => {
+            system::note_origin();
+            log_to_stderr();
+            return cli::main();
+        }
+    };
+    result.inspect_err(|error| eprintln!("error: {error:#}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+/// Stdout is the protocol's, or the items'.
+fn log_to_stderr() {
     tracing_subscriber::fmt().with_writer(system::stderr).with_max_level(tracing::Level::WARN).without_time().init();
-    cli::main()
 }

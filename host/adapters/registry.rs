@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Adapter;
 use super::sandbox::Sandbox;
+use crate::system::files::{identity, last_change};
 
 const MAX_FILE_MIB: u64 = 128;
 
@@ -50,7 +50,7 @@ struct Stamp {
 
 impl From<&Metadata> for Stamp {
     fn from(file: &Metadata) -> Self {
-        Self { inode: (file.dev(), file.ino()), len: file.len(), changed: (file.ctime(), file.ctime_nsec()) }
+        Self { inode: identity(file), len: file.len(), changed: last_change(file) }
     }
 }
 

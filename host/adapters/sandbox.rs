@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
-use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::I32Exit;
@@ -14,6 +13,7 @@ use super::cache::Cache;
 use super::guest::{Breach, Guest};
 use super::ticker::{TICK, Ticker};
 use super::vet::excerpt;
+use crate::system::processor_time;
 
 /// Processor time for one call, so that a busy machine does not fail a sound adapter.
 const PROCESSOR_LIMIT: Duration = Duration::from_secs(3);
@@ -116,10 +116,6 @@ impl Cell {
         let reason = last_words(&self.take_stderr()).unwrap_or_else(|| trap.to_string().replace("wasm trap: ", ""));
         format!("the adapter {label} trapped {during}: {}", excerpt(&reason))
     }
-}
-
-fn processor_time() -> Duration {
-    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }
 
 /// What a dying guest said, on one line: the end of a Python traceback, else a Rust panic, else its last line.

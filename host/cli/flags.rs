@@ -8,7 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches};
 use serde_json::{Map, Value};
 
 use crate::lists::MAX_ITEMS;
-use crate::run::params::{Arguments, Kind, Param};
+use crate::run::params::{Arguments, DETACH, Kind, Param};
 
 pub fn flag(param: &Param) -> Arg {
     let (long, kind) = (param.name.replace('_', "-"), param.kind);
@@ -16,6 +16,7 @@ pub fn flag(param: &Param) -> Arg {
     let arg = match param.name {
         "concurrency" => arg.short('j'),
         "timeout_seconds" => arg.long("timeout").alias(long),
+        "detach" => arg.help("Print the run's id and return. It goes on, and waits out usage limits"),
         "cwd" => arg.help("Folder to run in. Default: this one"),
         _ => arg,
     };
@@ -24,6 +25,13 @@ pub fn flag(param: &Param) -> Arg {
     };
     let word = param.name.rsplit('_').next().unwrap_or_default().to_uppercase();
     match kind {
+        // Its default is a setting, so it must be possible to say no.
+        Kind::Switch if param.name == DETACH.name => arg
+            .value_name("BOOL")
+            .value_parser(clap::value_parser!(bool))
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
         Kind::Switch => arg.action(ArgAction::SetTrue),
         Kind::Text | Kind::Json => arg.value_name(word),
         Kind::Texts => arg.value_name(word).action(ArgAction::Append).value_delimiter(','),
@@ -45,7 +53,7 @@ fn range(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
 pub fn arguments(params: &[Param], matches: &ArgMatches) -> Result<Arguments> {
     let value = |param: &Param| -> Option<Value> {
         Some(match param.kind {
-            Kind::Switch => matches.get_flag(param.name).into(),
+            Kind::Switch => (*matches.get_one::<bool>(param.name)?).into(),
             Kind::Texts => matches.get_many::<String>(param.name)?.cloned().collect(),
             Kind::Indexes => {
                 // Ranges may overlap, any number of times.

@@ -10,12 +10,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use super::{INTERRUPTED, SOME_NOT_OK, complain, print, say_json};
 use crate::process::{GRACE, SHORT_GRACE};
-use crate::run::{Engine, Item, Phase, Run, State, Status, StopReason, Stream, now_ms};
-use crate::system::{FileExt, start_thread, stderr, stdout};
+use crate::run::{Engine, Phase, Run, State, Status, StopReason, Stream, now_ms};
+use crate::system::{FileExt, Signal, on_signals, start_thread, stderr, stdout, suspend_self};
 use crate::view::{self, Filter, View, Voice};
 
 const PACE: Duration = Duration::from_millis(50);
@@ -28,28 +27,27 @@ pub const SCREEN: Option<usize> = Some(6000);
 pub struct Signals(Arc<AtomicBool>);
 
 impl Signals {
-    /// From now on, a signal stops our runs, and a second one kills them at once.
+    /// From now on, a signal stops our runs, and a second one kills them at once. Ctrl-Z holds them still.
     pub fn interrupt(engine: &Arc<Engine>) -> Result<Self> {
-        let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
         let (engine, seen) = (engine.clone(), Arc::new(AtomicBool::new(false)));
         let this = Self(seen.clone());
-        start_thread("signals", move || {
-            for signal in signals.forever() {
-                let is_second = seen.swap(true, Ordering::Relaxed);
-                let grace = if is_second {
-                    Duration::ZERO
-                } else if signal == SIGINT {
-                    GRACE
-                } else {
-                    SHORT_GRACE
-                };
-                engine.interrupt(grace);
-                // The main thread may be stuck writing to a reader that has stalled.
-                let _ = start_thread("deadline", move || {
-                    std::thread::sleep(grace + Duration::from_secs(3));
-                    std::process::exit(INTERRUPTED.into());
-                });
+        on_signals(true, move |signal| {
+            if signal == Signal::Suspend {
+                engine.suspend(true);
+                suspend_self();
+                return engine.suspend(false);
             }
+            let grace = match (seen.swap(true, Ordering::Relaxed), signal) {
+                (true, _) => Duration::ZERO,
+                (false, Signal::Interrupt) => GRACE,
+                (false, _) => SHORT_GRACE,
+            };
+            engine.interrupt(grace);
+            // The main thread may be stuck writing to a reader that has stalled.
+            let _ = start_thread("deadline", move || {
+                std::thread::sleep(grace + Duration::from_secs(3));
+                std::process::exit(INTERRUPTED.into());
+            });
         })?;
         Ok(this)
     }
@@ -71,13 +69,13 @@ pub fn follow(
     let mut indexes = indexes.filter(|_| !json).peekable();
     let mut unprinted = Vec::new();
     let printed = loop {
-        let ended = run.wait(PACE);
+        let ended = run.wait(PACE) || (signals.seen() && run.peek(|state| state.is_detached));
         run.peek(|state| {
             bar.set_position(state.counts.ended() as u64);
             let stopping = if signals.seen() { "stopping (Ctrl-C again kills); " } else { "" };
             bar.set_message(format!("{stopping}{}", view::inert(&view::brief(state, now_ms()))));
         });
-        let is_ready = |index: &usize| ended || run.peek(|state| has_ended(state.item(*index)));
+        let is_ready = |index: &usize| ended || run.peek(|state| has_ended(state, *index));
         let mut ready = std::iter::from_fn(|| indexes.next_if(is_ready)).peekable();
         let printed = ready.peek().is_some().then(|| {
             bar.suspend(|| {
@@ -118,8 +116,9 @@ pub fn follow(
 
 /// A pilot that went well is a success, though items are left.
 pub fn exit_status(state: &State) -> u8 {
-    let reason = if let Phase::Stopped(halt) = &state.phase { Some(halt.reason) } else { None };
+    let reason = if let Phase::Stopped(halt) = &state.phase { Some(halt.reason()) } else { None };
     match reason {
+        None if state.phase == Phase::Running => INTERRUPTED,
         Some(StopReason::Cancelled | StopReason::Interrupted) => INTERRUPTED,
         None | Some(StopReason::MaxItems) if state.counts.failures() == 0 => 0,
         _ => SOME_NOT_OK,
@@ -134,20 +133,23 @@ fn progress_bar(run: &Run) -> ProgressBar {
     bar.with_position(run.peek(|state| state.counts.ended()) as u64)
 }
 
-fn has_ended(item: &Item) -> bool {
-    item.status == Status::Ok || item.status.is_failure()
+fn has_ended(state: &State, index: usize) -> bool {
+    !state.item(index).status.is_waiting() && !state.running.contains_key(&index)
 }
 
 /// A command's two streams as they were, or an agent's answer.
 fn print_item(run: &Run, index: usize) -> io::Result<()> {
     let item = run.peek(|state| state.item(index).clone());
-    if item.status == Status::Pending {
+    if matches!(item.status, Status::Pending | Status::Running) {
         return Ok(());
     }
     let mut out = if run.spec.agent().is_some() { print::data() } else { Box::new(stdout()) };
     match item.answer() {
-        Some("") => {}
-        Some(answer) => writeln!(out, "{}", answer.strip_suffix('\n').unwrap_or(answer))?,
+        Some(answer) if answer.text.is_empty() => {}
+        Some(answer) => {
+            let answer = run.whole_answer(answer).map_err(|error| io::Error::new(io::ErrorKind::NotFound, error))?;
+            writeln!(out, "{}", answer.strip_suffix('\n').unwrap_or(&answer))?;
+        }
         None if item.stdout_bytes > 0 => copy(&run.outputs.path(index, Stream::Stdout), &mut out, &io::stdout())?,
         None => {}
     }

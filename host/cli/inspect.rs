@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use clap::{Arg, ArgAction, ArgMatches, Command};
 
 use super::{flags, print, say, say_json};
-use crate::run::params::{FILTER, FROM_1, Kind, PAGE, Param, optional};
+use crate::run::params::{DRAIN, FILTER, FROM_1, Kind, PAGE, Param, optional};
 use crate::run::{Engine, Stream};
 use crate::system::stdout;
 use crate::view::{self, Filter, View, Voice};
@@ -30,8 +30,8 @@ pub fn runs_command() -> Command {
 }
 
 pub fn runs(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
-    let (all, settings) = (matches.get_flag("all"), engine.settings());
-    let (page, runs) = (flags::arguments(PAGE, matches)?.parse()?, engine.list(&settings, all));
+    let all = matches.get_flag("all");
+    let (page, runs) = (flags::arguments(PAGE, matches)?.parse()?, &engine.list(all));
     if matches.get_flag("json") {
         say_json(&view::runs_json(runs, &page, usize::MAX))?;
     } else {
@@ -72,15 +72,24 @@ pub fn show(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
 }
 
 pub fn cancel_command() -> Command {
-    Command::new("cancel").about("Stop a run and all its processes").arg(flags::run_id()).arg(flags::json())
+    Command::new("cancel")
+        .about("Stop a run and all its processes")
+        .arg(flags::run_id())
+        .arg(flags::flag(&DRAIN))
+        .arg(flags::json())
 }
 
 pub fn cancel(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let run = engine.find(flags::text(matches, "run"))?;
-    engine.cancel(&run)?;
+    let drain = matches.get_flag("drain");
+    engine.cancel(&run, drain)?;
     let deadline = Instant::now() + Duration::from_secs(30);
     while !run.wait(Duration::from_millis(25)) {
-        ensure!(Instant::now() < deadline, "the run's owner has not answered. Is it suspended? The request stands.");
+        let is_draining = drain && run.peek(|state| state.is_draining || state.merging.is_some());
+        ensure!(
+            is_draining || Instant::now() < deadline,
+            "the run's owner has not answered. Is it suspended? The request stands."
+        );
     }
     let view = View::new(&run, None, Voice::Terminal);
     if matches.get_flag("json") {

@@ -12,8 +12,8 @@ use super::follow::{SCREEN, Signals};
 use super::{INTERRUPTED, SOME_NOT_OK, complain, flags, say, say_json};
 use crate::run::options::MergeOptions;
 use crate::run::params::MERGE;
-use crate::run::{Engine, MergeEnd};
-use crate::view::{Filter, View, Voice, inert};
+use crate::run::{Engine, MergeFailure};
+use crate::view::{Filter, View, Voice, causes, inert};
 
 pub fn command() -> Command {
     Command::new("merge")
@@ -28,7 +28,7 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let signals = Signals::interrupt(engine)?;
     let options: MergeOptions = flags::arguments(MERGE, matches)?.parse()?;
     let indexes = options.indexes.clone();
-    engine.merge(&engine.settings(), &run, options)?;
+    engine.merge(&engine.settings(), &run, options, &|| false)?;
     let spinner = ProgressBar::new_spinner();
     while !run.wait(Duration::from_millis(100)) {
         spinner.set_message(inert(&run.peek(|state| state.merging.clone()).unwrap_or_default()));
@@ -36,12 +36,12 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     }
     spinner.finish_and_clear();
     let view = View { forecast: true, ..View::new(&run, SCREEN, Voice::Terminal) };
-    match view.state.merge_error() {
-        Some(error) if signals.seen() || error == MergeEnd::CANCELLED => {
+    match view.state.merge_failure() {
+        Some(failure) if signals.seen() || *failure == MergeFailure::Cancelled => {
             complain(&view.merge_reply());
             return Ok(INTERRUPTED.into());
         }
-        Some(error) => bail!("{error}"),
+        Some(failure) => bail!("{}", causes::merge_failure(failure)),
         None if matches.get_flag("json") => say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?,
         None => say(&view.merge_reply())?,
     }

@@ -21,7 +21,7 @@ use clap::{Arg, ArgMatches, Command, FromArgMatches, Subcommand, value_parser};
 
 use self::print::{complain, say, say_json};
 use crate::config::Environment;
-use crate::run::Engine;
+use crate::run::{Engine, Front};
 
 const SOME_NOT_OK: u8 = 1;
 const COULD_NOT_START: u8 = 2;
@@ -66,7 +66,11 @@ pub fn main() -> ExitCode {
         SUBCOMMANDS.iter().find(|(define, _)| define().get_name() == name).map(|(_, handler)| (handler, matches))
     });
     let env = Environment::read(config);
-    let engine = Arc::new(Engine::new(if chosen.is_some() { env } else { env.in_project() }));
+    let engine = Arc::new(if chosen.is_some() {
+        Engine::new(env, Front::Terminal)
+    } else {
+        Engine::new(env.in_project(), Front::Server)
+    });
     let result = if let Some((handler, matches)) = chosen {
         handler(&engine, matches)
     } else {

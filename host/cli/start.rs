@@ -14,9 +14,9 @@ use super::{complain, flags, say, say_json};
 use crate::lists::{self, List, MAX_LIST_BYTES, printed_items};
 use crate::run::options::{ResumeOptions, RunOptions};
 use crate::run::params::{AGENT, Arguments, COMMAND, PROMPT, RESUME, RUN, STATUS};
-use crate::run::{Engine, Started};
+use crate::run::{Engine, Resumed, Run, Started};
 use crate::system::OsStrExt;
-use crate::view;
+use crate::view::{self, View, Voice};
 
 pub fn run_command() -> Command {
     let from = Arg::new("from").long("from").value_name("FILE").value_parser(value_parser!(PathBuf));
@@ -58,9 +58,10 @@ pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     settings.check()?;
     let (list, json) = (Arc::new(items(engine, matches)?), matches.get_flag("json"));
     let signals = Signals::interrupt(engine)?;
-    match engine.start(&settings, list, &engine.env.cwd, options)? {
+    match engine.start(&settings, list, &engine.env.cwd, options, &|| false)? {
         Started::DryRun(preview) if json => say_json(&view::preview_json(&preview))?,
         Started::DryRun(preview) => say(&view::preview_text(&preview, None))?,
+        Started::Run(run) if run.peek(|state| state.is_detached) => leave(&run, json)?,
         Started::Run(run) => return follow(engine, &run, 1..=run.spec.total, json, &signals),
     }
     Ok(ExitCode::SUCCESS)
@@ -75,16 +76,33 @@ pub fn resume(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let run = engine.find(flags::text(matches, "run"))?;
     let options: ResumeOptions = flags::arguments(RESUME, matches)?.parse()?;
     let again: Vec<usize> = run.peek(|state| {
-        let again = state
-            .items()
-            .filter(|(_, item)| item.status.is_waiting() || (options.retry_failed && item.status.is_failure()));
-        again.map(|(index, _)| index).collect()
+        let mut again: Vec<_> =
+            state.due(options.retry_failed).take(options.controls.max_items.unwrap_or(usize::MAX)).collect();
+        again.sort_unstable();
+        again
     });
     let signals = Signals::interrupt(engine)?;
-    if !engine.resume(&engine.settings(), &run, options)? {
-        complain(&view::View::new(&run, None, view::Voice::Terminal).nothing_to_resume());
+    let (settings, json) = (engine.settings(), matches.get_flag("json"));
+    // A run that is detached only because it was before is followed, as the command line suggests.
+    let leaves = options.controls.detach.unwrap_or(settings.detach);
+    match engine.resume(&settings, &run, options, &|| false)? {
+        Resumed::Going if leaves && run.peek(|state| state.is_detached) => {
+            return leave(&run, json).map(|()| ExitCode::SUCCESS);
+        }
+        Resumed::Going => {}
+        Resumed::NothingToRun => complain(&View::new(&run, None, Voice::Terminal).nothing_to_resume()),
+        Resumed::Capped(halt) => return Err(view::causes::capped(&halt)),
     }
-    follow(engine, &run, again.into_iter(), matches.get_flag("json"), &signals)
+    follow(engine, &run, again.into_iter(), json, &signals)
+}
+
+/// Stdout has the id alone, for a script to keep.
+fn leave(run: &Run, json: bool) -> Result<()> {
+    let view = View::new(run, None, Voice::Terminal);
+    if json { say_json(&view::run_json(&run.spec, &view.state, view.now)) } else { say(&run.spec.id) }?;
+    view.state.notes.iter().for_each(|note| complain(note));
+    complain(&format!("Detached. To follow it: {}", Voice::Terminal.wait(run.spec.short_id())));
+    Ok(())
 }
 
 fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
@@ -109,7 +127,7 @@ fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
         }
         Some(path) => lists::read_file(path, column)?,
     };
-    if !parsed.list.columns().is_empty() || parsed.understood.contains("no header") {
+    if !parsed.list.columns().is_empty() || parsed.is_table {
         complain(&format!(
             "Read {} items as {}.{}",
             parsed.list.len(),

@@ -21,8 +21,7 @@ pub fn command() -> Command {
 }
 
 pub fn watch(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
-    let settings = engine.settings();
-    let newest = |all| engine.list(&settings, all).next().map(|(spec, _)| spec.id);
+    let newest = |all| engine.list(all).from(0).next().map(|(spec, _)| spec.id.clone());
     let id = matches.get_one("run").cloned().or_else(|| newest(false)).or_else(|| newest(true));
     let run = engine.find(&id.context("there is no run to watch. Start one first.")?)?;
     let terminal = Term::stdout();
@@ -34,7 +33,12 @@ pub fn watch(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
             pause = Duration::from_millis(200);
         } else {
             // A pipe gets a frame only when something has happened.
-            let news = Some((view.state.counts, view.state.paused_until, view.state.waiting_on.clone()));
+            let news = Some((
+                view.state.counts,
+                view.state.paused_until,
+                view.state.waiting_on.clone(),
+                view.state.is_draining,
+            ));
             if told != news {
                 told = news;
                 say(&view.frame().join("\n"))?;

@@ -27,6 +27,8 @@ pub struct File {
     #[serde(deserialize_with = "whole")]
     pub max_depth: Option<usize>,
     pub shell: Option<String>,
+    pub detach: bool,
+    pub notify: Option<String>,
     pub agents: BTreeMap<String, Agent>,
     pub worktree: Worktree,
     pub launchers: BTreeMap<String, Launcher>,

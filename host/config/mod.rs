@@ -6,4 +6,4 @@ mod settings;
 
 pub use environment::Environment;
 pub use file::{Access, LauncherKind, Worktree};
-pub use settings::{Agent, Args, MAX_CONCURRENCY, Settings, Wait, unless_zero};
+pub use settings::{Agent, Args, Keep, MAX_CONCURRENCY, Settings, Wait, unless_zero};

@@ -22,17 +22,27 @@ pub struct Settings {
     pub max_reply_bytes: Option<usize>,
     pub results_dir: Option<PathBuf>,
     /// `None` keeps every run.
-    pub keep: Option<Duration>,
+    pub keep: Option<Keep>,
     pub agent_idle: Option<Duration>,
     pub max_depth: usize,
     /// A name on PATH, or an absolute path. Unset, it is bash where there is one.
     pub shell: Option<PathBuf>,
+    pub detach: bool,
+    pub notify: Option<String>,
     pub worktree: Worktree,
     pub launchers: BTreeMap<String, Launcher>,
     agent_args: Args,
     agents: BTreeMap<String, file::Agent>,
     /// The first bad value. The others then hold defaults, good for reading runs but not for starting one.
     problem: Option<String>,
+}
+
+/// How long a run that nobody works on stays whole.
+#[derive(Debug, Clone, Copy)]
+pub struct Keep {
+    pub time: Duration,
+    /// Only a time that the user chose deletes what was paid for, or is unfinished.
+    pub is_chosen: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -85,10 +95,13 @@ impl Settings {
             wait: or_default(wait, &mut problem).or(file.wait_seconds),
             max_reply_bytes: (reply > 0).then_some(reply),
             results_dir: file.results_dir.map(|dir| from_config(env, &dir)),
-            keep: unless_zero(file.keep_days.unwrap_or(14.0) * 86_400.0),
+            keep: unless_zero(file.keep_days.unwrap_or(14.0) * 86_400.0)
+                .map(|time| Keep { time, is_chosen: file.keep_days.is_some() }),
             agent_idle: unless_zero(file.agent_idle_seconds.unwrap_or(300.0)),
             max_depth: file.max_depth.unwrap_or(1),
             shell: file.shell.map(|text| program(env, text)),
+            detach: file.detach,
+            notify: file.notify.filter(|command| !command.trim().is_empty()),
             worktree: file.worktree,
             launchers: file.launchers,
             agent_args: Args::read(env, "PAR5_AGENT_ARGS", file.agent_args),

@@ -9,7 +9,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use crate::config::Settings;
 use crate::lists::Shelf;
 use crate::run::params::{Arguments, Kind, Param, optional, required};
-use crate::run::{Engine, Run, now_ms};
+use crate::run::{Engine, Run, State, now_ms};
 use crate::view::{self, View, Voice};
 
 pub const LIST_ID: Param = required("list_id", Kind::Text, "");
@@ -60,6 +60,11 @@ pub struct Progress {
 impl Call {
     pub fn is_cancelled(&self) -> bool {
         self.cancelled.load(Ordering::Acquire)
+    }
+
+    /// Whether somebody cancelled the call, as the client's own timeout does not.
+    pub fn is_unwanted(&self) -> bool {
+        self.is_cancelled() && !self.timed_out.load(Ordering::Relaxed)
     }
 
     pub fn wants_json(&self) -> bool {
@@ -116,10 +121,10 @@ impl Call {
         }
     }
 
-    /// The same for the call that set the run going: cancelling that cancels the run, unless the client only timed out.
+    /// The same for the call that set the run going: cancelling that cancels a run that is not detached.
     pub fn attend(&self, run: &Run) -> anyhow::Result<()> {
         self.wait(run, self.patience(Duration::MAX));
-        if self.is_cancelled() && !self.timed_out.load(Ordering::Relaxed) { self.engine.cancel(run) } else { Ok(()) }
+        if self.is_unwanted() && run.peek(State::is_attached) { self.engine.cancel(run, false) } else { Ok(()) }
     }
 
     /// For work with no count to report. `beats` is how many have been sent.

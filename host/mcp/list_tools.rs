@@ -174,11 +174,14 @@ fn from_run(call: &Call) -> Result<Reply> {
 fn printed_lines(view: &View, filter: &Filter) -> Result<List> {
     let mut list = List::default();
     for (index, item) in view.state.items().filter(|(_, item)| filter.passes(item)) {
-        let mut printed = item.answer().unwrap_or_default().as_bytes().to_vec();
-        if item.answer().is_none() && view.may_have(index, Stream::Stdout) {
-            view.open(index, Stream::Stdout)?.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut printed)?;
-            ensure!(printed.len() <= MAX_LIST_BYTES, "item {index} printed more than a list holds (256 MiB).");
-        }
+        let source = match item.answer() {
+            Some(answer) => view.run.open_answer(answer)?,
+            None if view.may_have(index, Stream::Stdout) => view.open(index, Stream::Stdout)?,
+            None => continue,
+        };
+        let mut printed = Vec::new();
+        source.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut printed)?;
+        ensure!(printed.len() <= MAX_LIST_BYTES, "item {index} printed more than a list holds (256 MiB).");
         printed_items(&printed).try_for_each(|line| list.push(&[line]))?;
     }
     Ok(list)

@@ -15,23 +15,18 @@ use std::time::Duration;
 use anyhow::Result;
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
 use crate::process::SHORT_GRACE;
 use crate::run::Engine;
-use crate::system::start_thread;
+use crate::system::on_signals;
 
 /// After the end of stdin, how long the calls that came before it have to be answered.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
-/// Serves until stdin ends or a signal arrives, then ends every run and exits.
+/// Serves until stdin ends or a signal arrives, then ends every run that is not detached, and exits.
 pub fn serve(engine: &Arc<Engine>) -> Result<std::convert::Infallible> {
-    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     let signalled = engine.clone();
-    start_thread("signals", move || {
-        signals.forever().next();
-        leave(&signalled)
-    })?;
+    on_signals(false, move |_| leave(&signalled))?;
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let timed_out = transport::TimedOut::default();

@@ -9,10 +9,12 @@ use super::tool::{Effect, Tool};
 use crate::config::Access;
 use crate::lists::Kept;
 use crate::run::options::RunOptions;
-use crate::run::params::{AGENT, COMMAND, FILTER, FROM_1, Kind, MERGE, PAGE, PROMPT, RESUME, RUN, optional, required};
-use crate::run::{Run, Started, State, Stream};
+use crate::run::params::{
+    AGENT, COMMAND, DRAIN, FILTER, FROM_1, Kind, MERGE, PAGE, PROMPT, RESUME, RUN, optional, required,
+};
+use crate::run::{Resumed, Run, Started, Stream};
 use crate::system::lock;
-use crate::view::{self, Filter, JSON_PAGE, View, Voice};
+use crate::view::{self, Filter, JSON_PAGE, View, Voice, causes};
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -67,7 +69,7 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "cancel_run",
         description: "Stop a run and all its processes. Finished items are kept, and resume_run runs the rest.",
-        params: &[&[RUN_ID]],
+        params: &[&[RUN_ID, DRAIN]],
         effect: Effect::Removes,
         handler: cancel,
     },
@@ -94,7 +96,7 @@ fn start(call: &Call) -> Result<Reply> {
     let kept = lock(&call.shelf).get(call.arguments.text("list_id"))?;
     let options = call.arguments.parse()?;
     require_project(call, &kept, &options)?;
-    match call.engine.start(&call.settings, kept.list, &kept.made_in, options)? {
+    match call.engine.start(&call.settings, kept.list, &kept.made_in, options, &|| call.is_unwanted())? {
         Started::DryRun(preview) if call.wants_json() => Reply::json(&view::preview_json(&preview)),
         Started::DryRun(preview) => Ok(Reply::Text(view::preview_text(&preview, call.settings.max_reply_bytes))),
         Started::Run(run) => {
@@ -122,21 +124,25 @@ fn require_project(call: &Call, list: &Kept, options: &RunOptions) -> Result<()>
 
 fn resume(call: &Call) -> Result<Reply> {
     let run = call.run()?;
-    if !call.engine.resume(&call.settings, &run, call.arguments.parse()?)? && !call.wants_json() {
-        let view = call.view(&run);
-        return Ok(Reply::Text(view.nothing_to_resume() + view.verdict().trim_end()));
+    match call.engine.resume(&call.settings, &run, call.arguments.parse()?, &|| call.is_unwanted())? {
+        Resumed::Going => call.attend(&run)?,
+        Resumed::Capped(halt) => return Err(causes::capped(&halt)),
+        Resumed::NothingToRun if call.wants_json() => {}
+        Resumed::NothingToRun => {
+            let view = call.view(&run);
+            return Ok(Reply::Text(view.nothing_to_resume() + view.verdict().trim_end()));
+        }
     }
-    call.attend(&run)?;
     show(call, &run, &Filter::default())
 }
 
 fn merge(call: &Call) -> Result<Reply> {
     let run = call.run()?;
-    call.engine.merge(&call.settings, &run, call.arguments.parse()?)?;
+    call.engine.merge(&call.settings, &run, call.arguments.parse()?, &|| call.is_unwanted())?;
     call.attend(&run)?;
     let view = View { forecast: true, ..call.view(&run) };
-    if let Some(error) = view.state.merge_error() {
-        bail!("{error}");
+    if let Some(failure) = view.state.merge_failure() {
+        bail!("{}", causes::merge_failure(failure));
     }
     if call.wants_json() { json_page(&view, &Filter::default()) } else { Ok(Reply::Text(view.merge_reply())) }
 }
@@ -173,7 +179,7 @@ fn read(call: &Call) -> Result<Reply> {
 
 fn list(call: &Call) -> Result<Reply> {
     let (all, page) = (call.arguments.is_on("all"), call.arguments.parse()?);
-    let runs = call.engine.list(&call.settings, all);
+    let runs = &call.engine.list(all);
     if call.wants_json() {
         return Reply::json(&view::runs_json(runs, &page, JSON_PAGE));
     }
@@ -182,8 +188,9 @@ fn list(call: &Call) -> Result<Reply> {
 
 fn cancel(call: &Call) -> Result<Reply> {
     let run = call.run()?;
-    let remark = if run.peek(State::is_active) { "" } else { "Nothing to cancel. " };
-    call.engine.cancel(&run)?;
+    let had_anything = run.peek(|state| state.is_active() || state.is_abandoned);
+    let remark = if had_anything { "" } else { "Nothing to cancel. " };
+    call.engine.cancel(&run, call.arguments.is_on("drain"))?;
     call.wait(&run, call.in_time(Duration::from_secs(15)));
     Ok(Reply::Text(format!("{remark}{}", call.view(&run).after_cancel().trim_end())))
 }

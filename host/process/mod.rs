@@ -1,29 +1,24 @@
 //! Starting, watching and ending processes.
 //!
-//! The server does not spawn a run's processes itself. A guard does: a second copy of this binary, in a session of its
-//! own, that is their parent and adopts their orphans. When its socket closes, however the server died, it ends them all.
+//! A run's owner does not spawn its processes itself. A guard does: another copy of this binary, in a session of its own,
+//! that is their parent and adopts their orphans. When its socket closes, however the owner died, it ends them all.
 
 mod capture;
-mod child;
 mod guard;
-mod node;
-mod output;
+mod handle;
+mod line;
 mod program;
 mod protocol;
+mod remote;
 mod shell;
-mod step;
 mod stopping;
-mod supervisor;
-mod tether;
 
 pub use capture::capture;
-pub use guard::{GUARD_ARGUMENT, Guard, Running};
-pub use node::{NODE_ARGUMENT, VERSION, serve_step};
-pub use output::unwritable;
+pub use guard::{supervise, unwritable};
+pub use handle::{GUARD_ARGUMENT, Guard, Runner, Running, cannot_start};
+pub use line::Line;
 pub use program::find_program;
 pub use protocol::{Ended, Ending, GRACE, Launch, Route, SHORT_GRACE};
+pub use remote::{NODE_ARGUMENT, Tether, VERSION, lacks_cause, serve_node};
 pub use shell::Shell;
-pub use step::lacks_cause;
 pub use stopping::end_marked;
-pub use supervisor::supervise;
-pub use tether::Tether;

@@ -1,4 +1,4 @@
-//! What the server and a guard say to each other. Both are the same build, so the encoding is free to change.
+//! What an owner and its guard say to each other. Both are the same build, so the encoding is free to change.
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -13,6 +13,8 @@ pub const GRACE: Duration = Duration::from_secs(2);
 /// The same when the server is leaving, for which a client may allow only half a second.
 pub const SHORT_GRACE: Duration = Duration::from_millis(250);
 
+pub const CHORE_GRACE: Duration = Duration::from_secs(5);
+
 const MAX_OUTPUT: u64 = 1 << 30;
 
 /// A process to run in a session of its own, with its output copied to files.
@@ -24,7 +26,7 @@ pub struct Launch {
     /// Changes to the guard's environment, of which the last for a name wins. `None` removes it.
     pub env: Vec<(OsString, Option<OsString>)>,
     pub cwd: OsString,
-    pub stdin: Option<String>,
+    pub stdin: Option<Vec<u8>>,
     pub stdout: OsString,
     /// `None` joins it to stdout.
     pub stderr: Option<OsString>,
@@ -34,8 +36,10 @@ pub struct Launch {
     pub max_output: u64,
     /// Whether to end what it leaves in the background.
     pub sweep: bool,
-    /// Gives stdout a large pipe, for a program that may exit without waiting for a full one to drain.
-    pub wide: bool,
+    /// Gives it the stdout file itself, for a program that may exit without waiting for a full pipe to drain.
+    pub unpiped: bool,
+    /// It keeps a run's results, so it has `CHORE_GRACE` more when all else is stopped.
+    pub chore: bool,
     /// Runs it on a cluster's node. Its output files stay here.
     pub route: Option<Route>,
 }
@@ -61,7 +65,8 @@ impl Launch {
             idle: None,
             max_output: MAX_OUTPUT,
             sweep: false,
-            wide: false,
+            unpiped: false,
+            chore: false,
             route: None,
         }
     }
@@ -74,7 +79,7 @@ pub enum Ending {
     TimedOut,
     /// It printed nothing for its `idle` time.
     Silent,
-    /// The server asked.
+    /// The owner asked.
     Stopped,
     TooMuchOutput,
     /// Its output could not be saved, so it was stopped, or never started.
@@ -97,11 +102,15 @@ pub struct Ended {
     pub started: bool,
     pub stdout_bytes: u64,
     pub stderr_bytes: u64,
+    /// If we stopped it, how much it had printed on each stream by then.
+    pub printed_before_stop: Option<[u64; 2]>,
+    /// Without the time for which it was suspended.
+    pub took: Duration,
 }
 
 impl Ended {
     pub fn unstarted(how: Ending) -> Self {
-        Self { how, started: false, stdout_bytes: 0, stderr_bytes: 0 }
+        Self { how, started: false, stdout_bytes: 0, stderr_bytes: 0, printed_before_stop: None, took: Duration::ZERO }
     }
 }
 
@@ -113,6 +122,9 @@ pub enum Request {
     StopAll(Duration),
     /// Exit once no descendant is left.
     Finish,
+    /// Wait this long at most for what holds the output of processes that have ended, then end everything and exit.
+    Settle(Duration),
+    Suspend(bool),
 }
 
 pub type Reply = (u64, Ended);

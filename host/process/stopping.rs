@@ -40,7 +40,7 @@ impl Census {
         let ours = children.get(&own_id()).into_iter().flatten().map(|&position| (position, processes[position].pid));
         let orphans = ours
             .filter(|(_, pid)| !spawned.contains(pid))
-            .map(|(position, pid)| (position, table::marker(pid), table::pipes(pid)))
+            .map(|(position, pid)| (position, table::settled_variable(pid, table::MARKER), table::pipes(pid)))
             .collect();
         Some(Self { processes, children, orphans })
     }
@@ -56,6 +56,10 @@ impl Census {
 
     pub fn adopted(&self) -> Vec<usize> {
         self.orphans.iter().map(|(position, ..)| *position).collect()
+    }
+
+    pub fn in_groups(&self, groups: &[i32]) -> Vec<usize> {
+        self.select(|process| groups.contains(&process.group))
     }
 
     fn select(&self, wanted: impl Fn(&Process) -> bool) -> Vec<usize> {
@@ -105,7 +109,7 @@ impl Stopping {
         for &signal in signals {
             let _ = group.and_then(Pid::from_raw).map(|group| kill_process_group(group, signal));
             for process in alive.iter().filter(|process| Some(process.group) != group) {
-                let _ = Pid::from_raw(process.pid).map(|pid| kill_process(pid, signal));
+                self::signal(process.pid, signal);
             }
         }
         self.alive = Some(alive.iter().map(|process| (process.pid, process.born)).collect());
@@ -128,17 +132,49 @@ impl Stopping {
     }
 }
 
+/// Processes that are held still, as after Ctrl-Z. Dropping it lets them go on.
+pub struct Frozen {
+    pub since: Instant,
+    processes: HashSet<i32>,
+}
+
+impl Frozen {
+    /// Looks again until it finds no new one, since any may fork before it stops.
+    pub fn take(spawned: &HashSet<i32>, members: impl Fn(&Census) -> Vec<usize>) -> Self {
+        let mut this = Self { since: Instant::now(), processes: HashSet::new() };
+        while let Some(census) = Census::take(spawned) {
+            let mut found = census.with_descendants(members(&census));
+            found.retain(|process| this.processes.insert(process.pid));
+            found.iter().for_each(|process| signal(process.pid, Signal::STOP));
+            if found.is_empty() {
+                break;
+            }
+        }
+        this
+    }
+}
+
+impl Drop for Frozen {
+    fn drop(&mut self) {
+        self.processes.iter().for_each(|pid| signal(*pid, Signal::CONT));
+    }
+}
+
 /// Ends every process that was started with this variable: the last resort, once a guard has itself been killed.
 pub fn end_marked(name: &str, value: &str) {
     let mut stopping = Stopping::new(SHORT_GRACE);
     while let Some(census) = Census::take(&HashSet::new()) {
-        let marked = census.select(|process| table::variable(process.pid, name).is_some_and(|found| found == value));
+        let marked = census.select(|process| table::settled_variable(process.pid, name).is_some_and(|it| it == value));
         stopping.step(&census, marked, None);
         if stopping.is_done() || stopping.has_given_up(Instant::now()) {
             return;
         }
         std::thread::sleep(PACE);
     }
+}
+
+fn signal(pid: i32, signal: Signal) {
+    let _ = Pid::from_raw(pid).map(|pid| kill_process(pid, signal));
 }
 
 fn own_id() -> i32 {

@@ -1,16 +1,30 @@
-//! The engine: what to run, a scheduler that does no I/O, the executor, and the record.
+//! The engine. Imports point down this list, and `docs/architecture.md` follows an item through it.
 
 mod engine;
+
 mod owner;
 
 mod attempt;
+
 mod plan;
 
 mod launcher;
+
+mod account;
+
 mod record;
+
 mod schedule;
+
+pub mod options;
+
 mod state;
 
-pub use engine::{Engine, Preview, Started, options, params};
-pub use record::{Run, Stream};
-pub use state::{Counts, Item, MergeEnd, Phase, Spec, State, Status, StopReason, Usage, Work, now_ms, seconds};
+pub use engine::{Engine, Front, Listing, Preview, Resumed, Started, params};
+pub use owner::link::OWNER_ARGUMENT;
+pub use owner::own;
+pub use record::{Run, Source, Stream};
+pub use state::{
+    Cap, Counts, Halt, Holdup, Item, MergeEnd, MergeFailure, Phase, Problem, ProblemKind, Spec, State, Status, Step,
+    StopReason, Usage, Work, now_ms, seconds,
+};

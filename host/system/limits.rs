@@ -1,9 +1,11 @@
 //! The system's limits on descriptors, processes and file sizes.
 
 use std::io;
+use std::time::Duration;
 
 use anyhow::Context;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::time::{ClockId, clock_gettime};
 
 /// In the guard: two pipes, two files, and an agent's stdin.
 const PER_SLOT: u64 = 5;
@@ -36,4 +38,9 @@ pub fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) -> anyhow:
 pub fn survive_file_size_limit() {
     // SAFETY: ignoring a signal installs no handler.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
+}
+
+/// How much this thread has used.
+pub fn processor_time() -> Duration {
+    Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default()
 }

@@ -5,6 +5,7 @@ use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 #[cfg(target_os = "linux")]
 const SETSID: c_short = libc::POSIX_SPAWN_SETSID as c_short;
@@ -19,12 +20,29 @@ unsafe extern "C" {
 }
 
 /// The guard's environment, encoded once for all its children.
-pub struct Inherited(Vec<(OsString, CString)>);
+pub struct Inherited {
+    variables: Vec<(OsString, CString)>,
+    search_path: Vec<PathBuf>,
+}
 
 impl Inherited {
     pub fn read() -> Self {
         let encode = |(name, value): (OsString, OsString)| Some((name.clone(), assignment(&name, &value).ok()?));
-        Self(std::env::vars_os().filter(|(name, _)| name != "PWD").filter_map(encode).collect())
+        let search_path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/bin:/bin".into());
+        Self {
+            variables: std::env::vars_os().filter(|(name, _)| name != "PWD").filter_map(encode).collect(),
+            search_path: std::env::split_paths(&search_path).collect(),
+        }
+    }
+
+    /// Always absolute. Up to macOS 15, a relative path is started and then reported as not found.
+    fn locate(&self, program: &OsStr, cwd: &Path) -> io::Result<PathBuf> {
+        if program.as_bytes().contains(&b'/') {
+            return Ok(cwd.join(Path::new(program).strip_prefix(".").unwrap_or(program.as_ref())));
+        }
+        let mut candidates = self.search_path.iter().map(|folder| cwd.join(folder).join(program));
+        let found = candidates.find(|path| rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok());
+        found.ok_or_else(|| io::Error::from_raw_os_error(libc::ENOENT))
     }
 }
 
@@ -36,8 +54,9 @@ pub fn spawn(
     cwd: &OsStr,
     stdio: [BorrowedFd; 3],
 ) -> io::Result<i32> {
+    let program = inherited.locate(argv.first().ok_or(io::ErrorKind::InvalidInput)?, cwd.as_ref())?;
+    let program = c_string(program.as_os_str().as_bytes())?;
     let argv = argv.iter().map(|word| c_string(word.as_bytes())).collect::<io::Result<Vec<_>>>()?;
-    let program = argv.first().ok_or(io::ErrorKind::InvalidInput)?;
     let mut added = vec![assignment("PWD".as_ref(), cwd)?];
     for (position, (name, value)) in changes.iter().enumerate() {
         let superseded = name == "PWD" || changes[position + 1..].iter().any(|(later, _)| later == name);
@@ -45,7 +64,7 @@ pub fn spawn(
             added.push(assignment(name, value)?);
         }
     }
-    let kept = inherited.0.iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
+    let kept = inherited.variables.iter().filter(|(name, _)| changes.iter().all(|(changed, _)| changed != name));
     let env = pointers(kept.map(|(_, assignment)| assignment).chain(&added));
     let (arguments, cwd) = (pointers(&argv), c_string(cwd.as_bytes())?);
 
@@ -72,7 +91,7 @@ pub fn spawn(
                 let flags = (libc::POSIX_SPAWN_SETSIGMASK | libc::POSIX_SPAWN_SETSIGDEF) as c_short | SETSID;
                 check(libc::posix_spawnattr_setflags(attributes, flags))?;
                 let (program, arguments) = (program.as_ptr(), arguments.as_ptr());
-                check(libc::posix_spawnp(&raw mut pid, program, actions, attributes, arguments, env.as_ptr()))
+                check(libc::posix_spawn(&raw mut pid, program, actions, attributes, arguments, env.as_ptr()))
             })();
             libc::posix_spawnattr_destroy(attributes);
             result

@@ -35,7 +35,7 @@ pub fn child_count() -> Option<usize> {
 }
 
 /// A variable of the environment that a process was started with.
-pub fn variable(pid: i32, name: &str) -> Option<OsString> {
+fn variable(pid: i32, name: &str) -> Option<OsString> {
     let (text, separator) = if HAS_PROC {
         (std::fs::read(format!("/proc/{pid}/environ")).ok()?, 0)
     } else {
@@ -46,11 +46,11 @@ pub fn variable(pid: i32, name: &str) -> Option<OsString> {
     Some(OsStr::from_bytes(value).to_owned())
 }
 
-/// The item's marker on an orphan. In the middle of an `exec` a process seems to have no environment, so that is waited out.
-pub fn marker(pid: i32) -> Option<OsString> {
+/// The same, for a process that may be in the middle of an `exec`. It then seems to have no environment, so that is waited out.
+pub fn settled_variable(pid: i32, name: &str) -> Option<OsString> {
     for _ in 0..200 {
-        let (had_settled, found) = (has_settled(pid), variable(pid, MARKER));
-        if found.is_some() || (had_settled && has_settled(pid) && variable(pid, MARKER).is_none()) {
+        let (had_settled, found) = (has_settled(pid), variable(pid, name));
+        if found.is_some() || (had_settled && has_settled(pid) && variable(pid, name).is_none()) {
             return found;
         }
         std::thread::sleep(std::time::Duration::from_millis(1));
@@ -113,5 +113,15 @@ fn parse_ps(line: &str) -> Option<Process> {
 
 fn ps(args: &[&str]) -> std::io::Result<String> {
     let output = Command::new("/bin/ps").args(args).stdin(Stdio::null()).output()?;
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    // An empty table would read as "nothing is left".
+    let text = String::from_utf8_lossy(&output.stdout).into_owned();
+    output.status.success().then_some(text).ok_or_else(|| std::io::Error::other("ps failed"))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_ps_that_fails_is_not_taken_for_an_empty_table() {
+        assert!(super::ps(&["--no-such-option"]).is_err());
+    }
 }

@@ -1,11 +1,11 @@
 //! Bounded looks at one item's output.
 
 use std::fs::File;
+use std::io::{Read, SeekFrom};
 
 use super::View;
 use super::text::{labelled, printable};
-use crate::run::{Status, Stream};
-use crate::system::FileExt;
+use crate::run::{Source, Status, Stream};
 
 /// The most that even an unlimited reply holds of one stream, so that memory stays flat.
 pub const LONGEST: usize = 1 << 20;
@@ -21,7 +21,7 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// The start and the end, where a program says what it does and how that went. `read` takes offset and length.
-    fn of(size: u64, most: usize, read: impl Fn(u64, usize) -> Vec<u8>) -> Self {
+    fn of(size: u64, most: usize, mut read: impl FnMut(u64, usize) -> Vec<u8>) -> Self {
         if size <= most as u64 {
             let text = printable(&read(0, size as usize));
             // An invalid byte takes three to show.
@@ -57,20 +57,19 @@ impl View<'_> {
     /// For stdout, an agent's answer stands in for all that it said on the way.
     pub fn excerpt(&self, index: usize, stream: Stream, most: usize) -> Excerpt {
         let item = self.state.item(index);
-        if let (Stream::Stdout, Some(answer)) = (stream, item.answer()) {
-            let slice = |offset: u64, length: usize| answer.as_bytes()[offset as usize..][..length].to_vec();
-            return Excerpt::of(answer.len() as u64, most, slice);
-        }
-        if !self.may_have(index, stream) {
-            return Excerpt::default();
-        }
-        let Ok(file) = File::open(self.run.outputs.path(index, stream)) else {
+        let source: Option<Box<dyn Source>> = match (stream, item.answer()) {
+            (Stream::Stdout, Some(answer)) => self.run.open_answer(answer).ok(),
+            _ if !self.may_have(index, stream) => return Excerpt::default(),
+            _ => File::open(self.run.outputs.path(index, stream)).ok().map(|file| Box::new(file) as _),
+        };
+        let Some(mut source) = source else {
             return Excerpt { is_gone: self.is_gone(index, stream), ..Excerpt::default() };
         };
-        Excerpt::of(file.metadata().map_or(0, |metadata| metadata.len()), most, |offset, length| {
-            let mut bytes = vec![0; length];
-            let length = file.read_at(&mut bytes, offset).unwrap_or(0);
-            bytes.truncate(length);
+        Excerpt::of(source.seek(SeekFrom::End(0)).unwrap_or(0), most, |offset, length| {
+            let mut bytes = Vec::with_capacity(length);
+            let _ = source
+                .seek(SeekFrom::Start(offset))
+                .and_then(|_| (&mut source).take(length as u64).read_to_end(&mut bytes));
             bytes
         })
     }
@@ -90,7 +89,7 @@ impl View<'_> {
     /// An item's status with its output, each stream at most `most` bytes, as indented lines.
     pub fn details(&self, index: usize, label: &str, most: usize) -> String {
         let item = self.state.item(index);
-        let mut status = item.error.as_ref().map_or(item.status.words().into(), |error| error.cause.clone());
+        let mut status = item.error.as_ref().map_or(item.status.words().into(), |error| super::causes::cause(error));
         if item.status == Status::Pending && item.error.is_some() {
             status = format!("pending, last {status}");
         }
@@ -145,7 +144,7 @@ impl View<'_> {
         let is_recorded = item.duration_ms.is_some() && matches!(stream, Stream::Stdout | Stream::Stderr);
         match stream {
             _ if !self.may_have(index, stream) || item.status == Status::Running => false,
-            Stream::Stdout if item.answer().is_some() => false,
+            Stream::Stdout if let Some(answer) = item.answer() => self.run.open_answer(answer).is_err(),
             _ if is_recorded => File::open(self.run.outputs.path(index, stream)).is_err(),
             Stream::Patch => false,
             _ => !self.run.spec.output_dir.exists(),

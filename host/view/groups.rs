@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::View;
+use super::causes::cause;
 use super::text::{capital, labelled, plural, ranges};
 use crate::run::{Status, Stream};
 
@@ -20,7 +21,7 @@ impl View<'_> {
             return String::new();
         }
         let failed = self.state.items().filter(|(_, item)| item.status.is_failure());
-        let mut causes = group(failed.filter_map(|(index, item)| Some((item.error.as_ref()?.cause.as_str(), index))));
+        let mut causes = group(failed.filter_map(|(index, item)| Some((cause(item.error.as_ref()?), index))));
         causes.sort_by_key(|(_, indexes)| indexes.len());
         let (mut text, mut hidden) = (String::new(), Vec::new());
         let named = self.budget.map_or(usize::MAX, |_| MOST_NAMED);

@@ -1,15 +1,15 @@
 //! Runs for programs. These fields are a promise: one may be added, never changed or removed.
 
-use serde::ser::{Error as _, Serialize, SerializeMap, Serializer};
+use serde::ser::{Error as _, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
-use super::View;
 use super::page::Page;
 use super::text::timestamp;
 use super::verdict::{deleted, waiting};
+use super::{View, causes};
 use crate::run::{Phase, Spec, State, Status, Stream, Usage};
-use crate::worktree::{Change, Outcome, Store};
+use crate::worktree::{Change, Edits, MergeResult};
 
 pub const JSON_PAGE: usize = 100;
 const EXCERPT: usize = 2000;
@@ -22,7 +22,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         Phase::Finished => ("finished", None),
         Phase::Stopped(halt) => ("stopped", Some(halt)),
     };
-    let message = state.merge_error().or(halt.and_then(|halt| halt.message.as_deref()));
+    let message = state.merge_failure().map(|it| causes::merge_failure(it).to_owned()).or(halt.and_then(causes::halt));
     let counts = Status::ALL.map(|status| (status.name(), state.counts.of(status)));
     let counts = [("total", spec.total)].into_iter().chain(counts).map(|(name, count)| (name.to_owned(), count.into()));
     json!({
@@ -30,24 +30,26 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "output_dir": spec.output_dir,
         "next_offset": null,
         "state": name,
+        "detached": state.is_detached,
         "retry_at": state.retry_at(now).map(timestamp),
-        "stop_reason": halt.map(|halt| halt.reason.name()),
-        "message": message.map(str::to_owned).or_else(|| waiting(state)),
-        "notes": state.notes.iter().cloned().chain(deleted(spec)).collect::<Vec<_>>(),
+        "stop_reason": halt.map(|halt| halt.reason().name()),
+        "message": message.or_else(|| waiting(state)),
+        "notes": state.notes.iter().cloned().chain(deleted(spec)).chain(causes::damage(spec, state)).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),
     })
 }
 
 /// An item's fields. Its answer stays text, because a `Value` would round long numbers.
-pub struct ItemJson<'a> {
+pub struct ItemJson {
     pub fields: Value,
-    pub answer: Option<&'a str>,
+    pub answer: Option<String>,
 }
 
-impl Serialize for ItemJson<'_> {
+impl Serialize for ItemJson {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        let answer = self.answer.map(serde_json::from_str::<&RawValue>).transpose().map_err(S::Error::custom)?;
+        let answer =
+            self.answer.as_deref().map(serde_json::from_str::<&RawValue>).transpose().map_err(S::Error::custom)?;
         let mut map = out.serialize_map(None)?;
         for (name, value) in self.fields.as_object().into_iter().flatten() {
             if name == "answer" { map.serialize_entry(name, &answer) } else { map.serialize_entry(name, value) }?;
@@ -63,7 +65,7 @@ impl View<'_> {
     }
 
     /// With up to `most` bytes of output.
-    pub fn item_json(&self, index: usize, most: usize) -> ItemJson<'_> {
+    pub fn item_json(&self, index: usize, most: usize) -> anyhow::Result<ItemJson> {
         let item = self.state.item(index);
         let last_merge = self.state.last_merge.as_ref().filter(|_| self.forecast);
         let merge = last_merge.and_then(|end| end.forecast(index)).or(item.merge());
@@ -77,7 +79,7 @@ impl View<'_> {
             "signal": item.signal,
             "attempts": item.attempts,
             "duration_ms": item.duration_ms.filter(|_| item.attempts > 0),
-            "error": item.error.as_ref().map(ToString::to_string),
+            "error": item.error.as_ref().map(|error| causes::problem(error)),
             "output": (!output.is_gone).then_some(output.text),
             "stdout_path": path(Stream::Stdout),
             "stderr_path": path(Stream::Stderr),
@@ -85,11 +87,17 @@ impl View<'_> {
             "answer": null,
             "denied": item.denied(),
             "changes": item.change().map(change_json),
-            "ref": item.unmerged().map(|_| Store::ref_name(&self.run.spec.id, index)),
-            "merge": merge.map(Outcome::name),
+            "ref": item.unmerged().map(|_| Edits::ref_name(&self.run.spec.id, index)),
+            "merge": merge.map(MergeResult::name),
             "merge_error": merge.filter(|merge| merge.is_left_out()).map(super::merge::describe),
         });
-        ItemJson { fields, answer: item.structured_answer() }
+        Ok(ItemJson { fields, answer: self.structured_answer(index)? })
+    }
+
+    /// The item's answer as compact JSON, if it matched the run's schema.
+    pub fn structured_answer(&self, index: usize) -> anyhow::Result<Option<String>> {
+        let answer = self.state.item(index).answer().filter(|answer| answer.structured);
+        answer.map(|answer| self.run.whole_answer(answer)).transpose()
     }
 }
 
@@ -114,7 +122,11 @@ impl Serialize for Document<'_> {
 
 impl Serialize for Items<'_> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_seq(self.1.items.iter().map(|(index, _)| self.0.item_json(*index, EXCERPT)))
+        let mut items = out.serialize_seq(None)?;
+        for (index, _) in &self.1.items {
+            items.serialize_element(&self.0.item_json(*index, EXCERPT).map_err(S::Error::custom)?)?;
+        }
+        items.end()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::View;
 use super::text::{line, printable};
 use super::verdict::progress;
-use crate::run::{Stream, seconds};
+use crate::run::{Step, Stream, seconds};
 use crate::system::FileExt;
 
 impl View<'_> {
@@ -16,7 +16,7 @@ impl View<'_> {
         let (who, what) = (spec.agent().unwrap_or("shell"), line(spec.template().as_bytes(), 200));
         let (ended, time) = (state.counts.ended(), seconds(state.elapsed(self.now)));
         let mut lines = vec![
-            format!("Run {}, {who}: {what}", self.id()),
+            format!("Run {}{}, {who}: {what}", self.id(), if state.is_detached { " (detached)" } else { "" }),
             format!("{ended}/{} after {time}: {}", spec.total, progress(state, self.now)),
         ];
         lines.extend(state.notes.iter().cloned());
@@ -27,6 +27,11 @@ impl View<'_> {
             let last =
                 [Stream::Check, Stream::Stdout, Stream::Stderr].into_iter().find_map(|it| self.last_line(index, it));
             let last = last.map(|last| format!(": {last}")).unwrap_or_default();
+            let last = match state.item(index).step {
+                Step::Work => last,
+                Step::Check if state.item(index).is_between_steps => " (waiting to check)".into(),
+                Step::Check => format!(" (check){last}"),
+            };
             format!("slot {slot:<3} {age:>6}  {index} {}{last}", line(self.run.list.item(index), 40))
         }));
         lines

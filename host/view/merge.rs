@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
+use super::causes::merge_failure;
 use super::changes::totals;
 use super::text::{capital, fit, line, plural, ranges};
 use super::{View, Voice};
 use crate::run::{MergeEnd, Work};
 use crate::template::quote;
-use crate::worktree::Outcome;
+use crate::worktree::MergeResult;
 
 /// A longer command or prompt is not repeated: the caller has it.
 const LONGEST_REPEATED: usize = 400;
@@ -27,8 +28,8 @@ impl View<'_> {
     /// The latest merge, unless the run has gone on since.
     pub fn merge_report(&self, room: usize) -> String {
         let Some(end) = &self.state.last_merge else { return String::new() };
-        if let Some(error) = &end.error {
-            return format!("{}\n", capital(error));
+        if let Some(failure) = &end.failure {
+            return format!("{}\n", capital(merge_failure(failure)));
         }
         let left_out = self.left_out(end);
         let mut text = self.headline(end, &left_out);
@@ -53,8 +54,8 @@ impl View<'_> {
 
     /// Whether the latest merge left out none of the items that it was asked for.
     pub fn merged_everything(&self, indexes: Option<&BTreeSet<usize>>) -> bool {
-        let was_asked_for = |(index, _): &(usize, &Outcome)| indexes.is_none_or(|indexes| indexes.contains(index));
-        let is_whole = |end: &MergeEnd| end.error.is_none() && !self.left_out(end).iter().any(was_asked_for);
+        let was_asked_for = |(index, _): &(usize, &MergeResult)| indexes.is_none_or(|indexes| indexes.contains(index));
+        let is_whole = |end: &MergeEnd| end.failure.is_none() && !self.left_out(end).iter().any(was_asked_for);
         self.state.last_merge.as_deref().is_some_and(is_whole)
     }
 
@@ -63,19 +64,19 @@ impl View<'_> {
     }
 
     /// Also those that an earlier merge left out and this one did not try.
-    fn left_out<'a>(&'a self, end: &'a MergeEnd) -> Vec<(usize, &'a Outcome)> {
+    fn left_out<'a>(&'a self, end: &'a MergeEnd) -> Vec<(usize, &'a MergeResult)> {
         let outcomes =
             self.state.items().filter_map(|(index, item)| Some((index, end.forecast(index).or(item.merge())?)));
         outcomes.filter(|(_, outcome)| outcome.is_left_out()).collect()
     }
 
-    fn headline(&self, end: &MergeEnd, left_out: &[(usize, &Outcome)]) -> String {
-        let with = |wanted: Outcome| -> Vec<usize> {
+    fn headline(&self, end: &MergeEnd, left_out: &[(usize, &MergeResult)]) -> String {
+        let with = |wanted: MergeResult| -> Vec<usize> {
             end.outcomes.iter().filter(|(_, outcome)| *outcome == wanted).map(|(index, _)| *index).collect()
         };
         let named = |indexes: &[usize]| format!("{} ({})", plural(indexes.len(), "item"), ranges(indexes, 200));
         let (merged, unchanged, discarded) =
-            (with(Outcome::Merged), with(Outcome::Unchanged), with(Outcome::Discarded));
+            (with(MergeResult::Merged), with(MergeResult::Unchanged), with(MergeResult::Discarded));
         let mut sentences = Vec::new();
         if end.dry_run {
             sentences.push("Dry run, nothing changed.".to_owned());
@@ -87,8 +88,9 @@ impl View<'_> {
             sentences.push(format!("{verb} {} into {root} as uncommitted changes, {totals}.", named(&merged)));
             sentences.extend(end.checked.then(|| "The check passes.".into()));
         } else if discarded.is_empty() {
-            let count = |wanted: Outcome| self.state.items().filter(|(_, item)| item.merge() == Some(&wanted)).count();
-            let earlier = [(count(Outcome::Merged), "already"), (count(Outcome::Discarded), "discarded")];
+            let count =
+                |wanted: MergeResult| self.state.items().filter(|(_, item)| item.merge() == Some(&wanted)).count();
+            let earlier = [(count(MergeResult::Merged), "already"), (count(MergeResult::Discarded), "discarded")];
             let earlier = earlier.iter().filter(|(count, _)| *count > 0);
             let earlier: Vec<_> =
                 earlier.map(|(count, how)| format!("{} had been {how}", plural(*count, "item"))).collect();
@@ -111,7 +113,7 @@ impl View<'_> {
         format!("{}\n{left}", sentences.join(" "))
     }
 
-    fn redo(&self, left_out: &[(usize, &Outcome)]) -> String {
+    fn redo(&self, left_out: &[(usize, &MergeResult)]) -> String {
         let indexes: Vec<_> = left_out.iter().map(|(index, _)| *index).collect();
         let mut statuses: Vec<_> = left_out.iter().map(|(_, outcome)| outcome.name()).collect();
         statuses.sort_unstable();
@@ -122,7 +124,7 @@ impl View<'_> {
         };
         let mut discard = vec![("discard", true.into())];
         discard.extend((indexes.len() <= MOST_ITEMS_REPEATED).then(|| ("indexes", json!(indexes))));
-        let has_conflict = left_out.iter().any(|(_, outcome)| matches!(outcome, Outcome::Conflict { .. }));
+        let has_conflict = left_out.iter().any(|(_, outcome)| matches!(outcome, MergeResult::Conflict { .. }));
         let union = if has_conflict {
             "If a file should keep both sides' lines, as a changelog does, merge again with it in union.\n"
         } else {
@@ -180,15 +182,15 @@ impl View<'_> {
     }
 }
 
-pub fn describe(outcome: &Outcome) -> String {
+pub fn describe(outcome: &MergeResult) -> String {
     match outcome {
-        Outcome::Conflict { files } => {
+        MergeResult::Conflict { files } => {
             format!(
                 "conflict in {}",
                 files.iter().map(|file| line(file.as_bytes(), 200)).collect::<Vec<_>>().join(", ")
             )
         }
-        Outcome::MergeCheckFailed { reason } => format!("fails the merge's check: {reason}"),
+        MergeResult::MergeCheckFailed { reason } => format!("fails the merge's check: {reason}"),
         other => other.name().into(),
     }
 }

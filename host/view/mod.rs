@@ -1,5 +1,6 @@
 //! Runs and lists as text and JSON. Every reply's budget is kept here.
 
+pub mod causes;
 mod changes;
 mod excerpt;
 mod export;
@@ -29,6 +30,7 @@ pub use runs::{preview_json, preview_text, runs_json, runs_text};
 pub use verdict::{brief, progress};
 pub use voice::Voice;
 
+use crate::config::Settings;
 use crate::run::{Run, State, now_ms};
 
 /// A run at one moment, for one reader.
@@ -43,6 +45,11 @@ pub struct View<'a> {
     pub forecast: bool,
     /// Set when the reader no longer wants it.
     pub cancelled: Option<&'a AtomicBool>,
+}
+
+/// The reply that `notify` gets.
+pub fn notice(run: &Run, settings: &Settings) -> String {
+    inert(&View::new(run, settings.max_reply_bytes, Voice::Terminal).summary())
 }
 
 impl<'a> View<'a> {

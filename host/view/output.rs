@@ -9,10 +9,7 @@ use serde_json::{Value, json};
 use super::View;
 use super::excerpt::LONGEST;
 use super::text::plural;
-use crate::run::{Status, Stream};
-
-pub trait Source: Read + Seek {}
-impl<T: Read + Seek> Source for T {}
+use crate::run::{Source, Status, Stream};
 
 pub struct Slice {
     text: String,
@@ -39,7 +36,7 @@ impl View<'_> {
         match (stream, item.answer()) {
             (Stream::Patch, _) if self.run.spec.base.is_none() => bail!("only a run with worktree has patches."),
             (Stream::Patch, _) => Ok(Box::new(Cursor::new([]))),
-            (Stream::Stdout, Some(answer)) => Ok(Box::new(Cursor::new(answer.as_bytes()))),
+            (Stream::Stdout, Some(answer)) => self.run.open_answer(answer),
             (Stream::Stdout | Stream::Stderr, _) if item.status == Status::Running || !self.may_have(index, stream) => {
                 Ok(Box::new(Cursor::new([])))
             }

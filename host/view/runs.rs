@@ -1,37 +1,37 @@
 //! Runs at a glance, and one that has not started.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::text::{clip, fit, labelled, line, plural, printable};
 use super::verdict::progress;
-use super::{Filter, Voice, run_json};
-use crate::run::{Phase, Preview, Spec, State, now_ms, seconds};
+use super::{Filter, Voice, causes, run_json};
+use crate::run::{Listing, Phase, Preview, now_ms, seconds};
+
+const MOST_DAMAGED: usize = 5;
 
 /// `all` is whether the runs are those of every folder.
-pub fn runs_text(
-    runs: impl ExactSizeIterator<Item = (Spec, Arc<State>)>,
-    page: &Filter,
-    budget: Option<usize>,
-    all: bool,
-    voice: Voice,
-) -> String {
-    let (total, now, offset) = (runs.len(), now_ms(), page.offset.unwrap_or(0));
-    let mut text = match total {
-        0 if all => return "No runs.".into(),
-        0 => return format!("No runs in this folder; {} shows those of others.", voice.runs(true, 0)),
-        _ if offset >= total => return format!("The offset is past the last of {}.", plural(total, "run")),
-        _ => format!("{}, newest first:\n", plural(total, "run")),
-    };
+pub fn runs_text(runs: &Listing, page: &Filter, budget: Option<usize>, all: bool, voice: Voice) -> String {
+    let (total, now, offset) = (runs.total(), now_ms(), page.offset.unwrap_or(0));
+    let unread =
+        runs.damaged.iter().take(MOST_DAMAGED).map(|why| format!("A record is left out: {}.\n", clip(why, 400)));
+    let unread: String = unread.collect();
+    let mut text = unread.clone()
+        + &match total {
+            0 if all => return unread + "No runs.",
+            0 => return unread + &format!("No runs in this folder; {} shows those of others.", voice.runs(true, 0)),
+            _ if offset >= total => return format!("The offset is past the last of {}.", plural(total, "run")),
+            _ => format!("{}, newest first:\n", plural(total, "run")),
+        };
     let mut next = offset;
-    for (spec, state) in runs.skip(offset).take(page.limit.unwrap_or(usize::MAX)) {
+    for (spec, state) in runs.from(offset).take(page.limit.unwrap_or(usize::MAX)) {
         let phase = match &state.phase {
             _ if state.merging.is_some() => "merging".into(),
+            Phase::Running if state.is_detached => "running (detached)".into(),
             Phase::Running => "running".into(),
             Phase::Finished => "finished".into(),
-            Phase::Stopped(halt) => format!("stopped ({})", halt.reason.name()),
+            Phase::Stopped(halt) => format!("stopped ({})", halt.reason().name()),
         };
         let age = seconds(Duration::from_secs(now.saturating_sub(spec.created_at) / 1000));
         let place =
@@ -39,6 +39,7 @@ pub fn runs_text(
         let (who, what) = (spec.agent().unwrap_or("shell"), line(spec.template().as_bytes(), 80));
         let entry =
             format!("{} {phase}, {age} ago{place}: {}. {who}: {what}\n", spec.short_id(), progress(&state, now));
+        let entry = entry + &causes::damage(spec, &state).map(|damage| format!("  {damage}\n")).unwrap_or_default();
         if next > offset && budget.is_some_and(|budget| text.len() + entry.len() + 60 > budget) {
             break;
         }
@@ -52,20 +53,23 @@ pub fn runs_text(
 }
 
 /// At most `most` runs, whatever the page's limit.
-pub fn runs_json(runs: impl ExactSizeIterator<Item = (Spec, Arc<State>)>, page: &Filter, most: usize) -> Value {
-    let (total, now, offset) = (runs.len(), now_ms(), page.offset.unwrap_or(0));
-    let shown = runs.skip(offset).take(page.limit.unwrap_or(most).min(most));
-    let shown: Vec<_> = shown.map(|(spec, state)| run_json(&spec, &state, now)).collect();
+pub fn runs_json(runs: &Listing, page: &Filter, most: usize) -> Value {
+    let (total, now, offset) = (runs.total(), now_ms(), page.offset.unwrap_or(0));
+    let shown = runs.from(offset).take(page.limit.unwrap_or(most).min(most));
+    let shown: Vec<_> = shown.map(|(spec, state)| run_json(spec, &state, now)).collect();
     let next = Some(offset + shown.len()).filter(|next| *next < total);
-    json!({ "runs": shown, "total": total, "next_offset": next })
+    json!({ "runs": shown, "total": total, "next_offset": next, "damaged": runs.damaged.iter().take(most).collect::<Vec<_>>() })
 }
 
 pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
-    let Preview { spec, count, slots, notes, items } = preview;
+    let Preview { spec, count, slots, checks, is_detached, notes, items } = preview;
     let what = plural(*count, if spec.agent().is_some() { "agent" } else { "command" });
     let place = format!("{}{}", if spec.base.is_some() { "worktrees of " } else { "" }, spec.cwd.display());
     let through = spec.launcher.as_ref().map(|name| format!(" through the launcher {name}")).unwrap_or_default();
-    let mut text = format!("Dry run, nothing started: {what} would run in {place}{through}, {slots} at once.\n");
+    let checks = checks.map(|checks| format!(" with {} at once", plural(checks, "check"))).unwrap_or_default();
+    let detached = if *is_detached { ", detached" } else { "" };
+    let mut text =
+        format!("Dry run, nothing started: {what} would run in {place}{through}, {slots} at once{checks}{detached}.\n");
     text.extend(notes.iter().map(|note| format!("{note}\n")));
     let most = budget.map_or(usize::MAX, |budget| (budget / 16).max(100));
     for planned in items {
@@ -87,5 +91,5 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
 }
 
 pub fn preview_json(preview: &Preview) -> Value {
-    json!({ "dry_run": true, "cwd": preview.spec.cwd, "total": preview.count, "items": preview.items })
+    json!({ "dry_run": true, "cwd": preview.spec.cwd, "total": preview.count, "detached": preview.is_detached, "items": preview.items })
 }

@@ -57,10 +57,11 @@ impl<'a> Search<'a> {
                 Err(_) => {}
             }
         }
-        for recorded in item.answer().into_iter().chain(item.error.as_ref().map(|error| error.line.as_str())) {
-            if lines.is_empty() {
-                self.scan(recorded.as_bytes(), &mut lines)?;
-            }
+        if let Some(answer) = item.answer().filter(|_| lines.is_empty()) {
+            self.scan(view.run.open_answer(answer)?, &mut lines)?;
+        }
+        if let Some(error) = item.error.as_ref().filter(|_| lines.is_empty()) {
+            self.scan(error.line.as_bytes(), &mut lines)?;
         }
         if let Some(extra) = lines.get_mut(MOST_LINES) {
             "…".clone_into(extra);

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::View;
 use super::text::{capital, dollars, plural, timestamp};
-use crate::run::{Counts, Phase, Spec, State, Status, StopReason, Usage, seconds};
+use super::{View, causes};
+use crate::run::{Counts, Halt, Phase, Spec, State, Status, StopReason, Usage, seconds};
 
 impl View<'_> {
     pub fn verdict(&self) -> String {
@@ -15,12 +15,22 @@ impl View<'_> {
             _ if state.merging.is_some() => format!("Still merging {what}: {counts}."),
             Phase::Finished => format!("Completed {what} in {time}: {counts}."),
             Phase::Running => format!("Still running {what} after {time}: {counts}."),
-            Phase::Stopped(halt) => format!("Stopped ({}) after {time}, of {what}: {counts}.", halt.reason.name()),
+            Phase::Stopped(halt) => format!("Stopped ({}) after {time}, of {what}: {counts}.", halt.reason().name()),
         };
         text += &format!(" Run {}, output in {}/\n", self.id(), spec.output_dir.display());
-        let message = if let Phase::Stopped(halt) = &state.phase { halt.message.as_deref().map(capital) } else { None };
+        let message =
+            if let Phase::Stopped(halt) = &state.phase { causes::halt(halt).as_deref().map(capital) } else { None };
         let message = message.or_else(|| waiting(state));
-        let lines = [message, pause(state, self.now), self.spending(), self.estimate(), self.retried(), deleted(spec)];
+        let lines = [
+            message,
+            pause(state, self.now),
+            self.spending(),
+            self.estimate(),
+            self.retried(),
+            deleted(spec),
+            causes::damage(spec, state),
+            self.detached(),
+        ];
         for line in lines.iter().flatten().chain(&state.notes).chain(&self.unmerged()).chain(&self.next_step()) {
             text += &format!("{line}\n");
         }
@@ -38,7 +48,8 @@ impl View<'_> {
 
     /// For a cancel, which may have met a run or its merge.
     pub fn after_cancel(&self) -> String {
-        self.state.merge_error().map(|error| format!("{}\n", capital(error))).unwrap_or_default() + &self.verdict()
+        let failure = self.state.merge_failure().map(|it| format!("{}\n", capital(causes::merge_failure(it))));
+        failure.unwrap_or_default() + &self.verdict()
     }
 
     fn spending(&self) -> Option<String> {
@@ -57,7 +68,7 @@ impl View<'_> {
     fn estimate(&self) -> Option<String> {
         let (state, Phase::Stopped(halt)) = (&self.state, &self.state.phase) else { return None };
         let (ended, left) = (state.counts.ended(), state.counts.total() - state.counts.ended());
-        if ended == 0 || !matches!(halt.reason, StopReason::MaxItems | StopReason::Budget) {
+        if ended == 0 || !matches!(halt.reason(), StopReason::MaxItems | StopReason::Budget) {
             return None;
         }
         let sample = || state.items().filter(|(_, item)| !item.status.is_waiting());
@@ -73,6 +84,11 @@ impl View<'_> {
         Some(format!("Estimate for the other {left}: about {}.", parts.join(", ")))
     }
 
+    fn detached(&self) -> Option<String> {
+        let is_going = self.state.phase == Phase::Running && self.state.is_detached;
+        is_going.then(|| "It is detached, and goes on until it ends or is cancelled.".into())
+    }
+
     fn retried(&self) -> Option<String> {
         let count = self.state.retried;
         (count > 0).then(|| format!("{} took more than one attempt.", plural(count, "item")))
@@ -81,7 +97,7 @@ impl View<'_> {
     fn next_step(&self) -> Option<String> {
         match &self.state.phase {
             _ if self.state.is_active() => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
-            Phase::Stopped(halt) if halt.is_at_cap() => {
+            Phase::Stopped(Halt::AtCap { .. }) => {
                 let controls = &self.state.controls;
                 let given = [
                     controls.max_cost_usd.map(|_| "max_cost_usd"),
@@ -118,12 +134,14 @@ pub fn brief(state: &State, now: u64) -> String {
 fn remarks(state: &State, now: u64) -> impl Iterator<Item = String> {
     let spent = state.usage().map(|usage| usage.cost_usd.map_or(format!("{} tokens", usage.tokens()), dollars));
     let paused = state.retry_at(now).map(|until| format!("rate limit, paused for {}", from_now(until, now)));
-    let waiting = state.waiting_on.as_ref().map(|what| format!("waiting for {what}"));
-    [spent, paused, waiting, state.merging.clone()].into_iter().flatten()
+    let waiting = state.waiting_on.as_ref().map(|what| format!("waiting for {}", causes::holdup(what)));
+    let draining = state.is_draining.then(|| "draining".into());
+    [spent, paused, waiting, draining, state.merging.clone()].into_iter().flatten()
 }
 
 pub fn waiting(state: &State) -> Option<String> {
-    state.waiting_on.as_ref().map(|what| format!("Waiting for {what}."))
+    let draining = state.is_draining.then(|| "Draining: nothing new starts, and the running items finish.".into());
+    draining.or_else(|| state.waiting_on.as_ref().map(|what| format!("Waiting for {}.", causes::holdup(what))))
 }
 
 pub fn deleted(spec: &Spec) -> Option<String> {

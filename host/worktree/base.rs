@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::git::{self, Git};
+use super::git::{self, Calls, Git};
 use super::index::{SUBMODULE_MODE, Snapshot};
+use crate::process::Runner;
 use crate::system::{OsStrExt, OsStringExt};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,9 +26,10 @@ pub struct Base {
 
 impl Base {
     /// Adds objects to the repository and changes nothing else.
-    pub fn capture(cwd: &Path) -> Result<Self> {
+    pub fn capture(cwd: &Path, runner: Runner) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let here = Git::discover(cwd, scratch.path());
+        let calls = Calls { runner, folder: scratch.path().into() };
+        let here = Git::discover(cwd, &calls);
         here.require_version()?;
         let ask = |question| here.call(&["rev-parse", "--path-format=absolute", question]).path();
         let root = match ask("--show-toplevel") {
@@ -46,7 +48,7 @@ impl Base {
             cwd.display()
         );
 
-        let user = Git::at(&root, &git_dir, scratch.path());
+        let user = Git::at(&root, &git_dir, &calls);
         refuse_unsupported(&user)?;
         let tree = Snapshot::take(&user, &root, &git_dir, &scratch.path().join("index"), &BTreeSet::new())?.tree;
         let clean = tree == user.call(&["rev-parse", &format!("{head}^{{tree}}")]).text()?;

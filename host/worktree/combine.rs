@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::union::Union;
-use super::{Store, files, git};
+use super::{Edits, files, git};
 
 const LISTED_CONFLICTS: usize = 20;
 
@@ -23,7 +23,7 @@ pub struct Candidate {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum MergeResult {
     Merged,
     Unchanged,
     Conflict { files: Vec<String> },
@@ -31,7 +31,7 @@ pub enum Outcome {
     Discarded,
 }
 
-impl Outcome {
+impl MergeResult {
     pub const NAMES: [&str; 5] = ["merged", "unchanged", "conflict", "merge_check_failed", "discarded"];
 
     pub fn name(&self) -> &'static str {
@@ -50,13 +50,13 @@ impl Outcome {
 }
 
 /// By the item's index.
-pub type Outcomes = BTreeMap<usize, Outcome>;
+pub type MergeResults = BTreeMap<usize, MergeResult>;
 
 /// A merged tree, or the files in conflict.
 type Step = Result<String, Vec<String>>;
 
 pub struct Combiner<'a> {
-    store: &'a Store,
+    store: &'a Edits,
     union: Union<'a>,
     proceed: &'a dyn Fn() -> Result<()>,
     /// By tree and commit. Bisecting and landing repeat most steps.
@@ -65,22 +65,22 @@ pub struct Combiner<'a> {
 
 impl<'a> Combiner<'a> {
     /// An error from `proceed`, which is asked between steps, ends the work.
-    pub fn new(store: &'a Store, union: &[String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
+    pub fn new(store: &'a Edits, union: &[String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
         let union = Union::new(store, union)?;
         Ok(Self { store, union, proceed, known: RefCell::default() })
     }
 
     /// Merges each in turn into `tree`, leaving out whole any that conflicts.
-    pub fn combine(&self, tree: &str, candidates: &[Candidate]) -> Result<(String, Outcomes)> {
-        let (mut tree, mut outcomes) = (tree.to_owned(), Outcomes::new());
+    pub fn combine(&self, tree: &str, candidates: &[Candidate]) -> Result<(String, MergeResults)> {
+        let (mut tree, mut outcomes) = (tree.to_owned(), MergeResults::new());
         for candidate in candidates {
             (self.proceed)()?;
             let outcome = match self.step(&tree, candidate)? {
                 Ok(merged) => {
                     tree = merged;
-                    Outcome::Merged
+                    MergeResult::Merged
                 }
-                Err(files) => Outcome::Conflict { files },
+                Err(files) => MergeResult::Conflict { files },
             };
             outcomes.insert(candidate.index, outcome);
         }

@@ -1,13 +1,14 @@
 //! File operations that can be repeated after a crash.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::system::files::{restore_own_rights, symlink};
 
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
@@ -28,14 +29,9 @@ pub fn despite_permissions<T, E>(folder: &Path, work: impl Fn() -> Result<T, E>)
 
 fn restore_rights(path: &Path) {
     let Ok(metadata) = path.symlink_metadata() else { return };
-    let mode = metadata.permissions().mode();
+    restore_own_rights(path, &metadata);
     if metadata.is_dir() {
-        fs::set_permissions(path, Permissions::from_mode(mode | 0o700)).ok();
-        for entry in entries(path) {
-            restore_rights(&entry);
-        }
-    } else if metadata.is_file() && mode & 0o400 == 0 {
-        fs::set_permissions(path, Permissions::from_mode(mode | 0o400)).ok();
+        entries(path).iter().for_each(|entry| restore_rights(entry));
     }
 }
 

@@ -1,16 +1,14 @@
 //! Calls to the `git` program that depend on no inherited state, ask nothing and run no hook.
 
-use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{ErrorKind, Seek, Write};
-use std::os::unix::process::CommandExt;
+use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::system::{OsStrExt, is_shortage};
+use crate::process::{Ending, Launch, Runner};
+use crate::system::OsStrExt;
 
 /// `merge-tree --write-tree` came with this version.
 const MINIMUM_VERSION: (u32, u32) = (2, 38);
@@ -69,30 +67,42 @@ const SETTINGS: [&str; 9] = [
 const SHORTAGES: [&str; 2] = ["cannot fork", "Resource temporarily unavailable"];
 
 /// Where git runs, and on which index.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Git {
     folder: PathBuf,
     repository: Option<PathBuf>,
     index: Option<PathBuf>,
-    /// Holds one locked file for each call in flight: see `wait_for_orphans`.
-    calls: PathBuf,
+    calls: Calls,
+}
+
+/// How git is started.
+#[derive(Clone)]
+pub struct Calls {
+    pub runner: Runner,
+    /// Holds the output of each call in flight.
+    pub folder: PathBuf,
+}
+
+struct Output {
+    code: i32,
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
 }
 
 pub struct Call<'a> {
     git: &'a Git,
     name: String,
-    command: Command,
-    input: Vec<u8>,
+    launch: Launch,
 }
 
 impl Git {
     /// Lets git find the repository that holds `folder`.
-    pub fn discover(folder: &Path, calls: &Path) -> Self {
-        Self { folder: folder.into(), repository: None, index: None, calls: calls.into() }
+    pub fn discover(folder: &Path, calls: &Calls) -> Self {
+        Self { folder: folder.into(), repository: None, index: None, calls: calls.clone() }
     }
 
     /// Names the repository outright, so that a damaged `.git` cannot lead git to one further up.
-    pub fn at(root: &Path, git_dir: &Path, calls: &Path) -> Self {
+    pub fn at(root: &Path, git_dir: &Path, calls: &Calls) -> Self {
         Self { repository: Some(git_dir.into()), ..Self::discover(root, calls) }
     }
 
@@ -105,23 +115,21 @@ impl Git {
     }
 
     pub fn call_with(&self, settings: &[&OsStr], args: &[&str]) -> Call<'_> {
-        let mut command = Command::new("git");
-        // In a group of its own, git is spared the Ctrl-C after which an item's work still has to be saved.
-        command.current_dir(&self.folder).process_group(0).envs(ENVIRONMENT).stdout(Stdio::piped());
-        for name in REPOSITORY_VARIABLES.iter().chain(&BEHAVIOUR_VARIABLES) {
-            command.env_remove(name);
-        }
-        if let Some(git_dir) = &self.repository {
-            command.env("GIT_DIR", git_dir).env("GIT_WORK_TREE", &self.folder);
-        }
-        if let Some(index) = &self.index {
-            command.env("GIT_INDEX_FILE", index);
-        }
-        for setting in SETTINGS.iter().map(OsStr::new).chain(settings.iter().copied()) {
-            command.arg("-c").arg(setting);
-        }
-        command.args(args);
-        Call { git: self, name: args[0].into(), command, input: Vec::new() }
+        let removed = REPOSITORY_VARIABLES.iter().chain(&BEHAVIOUR_VARIABLES).map(|name| (name.into(), None));
+        let mut env: Vec<_> =
+            removed.chain(ENVIRONMENT.map(|(name, value)| (name.into(), Some(value.into())))).collect();
+        let work_tree = self.repository.as_ref().map(|_| &self.folder);
+        let places = [
+            ("GIT_DIR", self.repository.as_ref()),
+            ("GIT_WORK_TREE", work_tree),
+            ("GIT_INDEX_FILE", self.index.as_ref()),
+        ];
+        env.extend(places.map(|(name, path)| (name.into(), path.map(Into::into))));
+        let settings = SETTINGS.iter().map(OsStr::new).chain(settings.iter().copied());
+        let argv = ["git".into()].into_iter().chain(settings.flat_map(|setting| ["-c".into(), setting.to_owned()]));
+        let argv = argv.chain(args.iter().map(OsString::from)).collect();
+        let launch = Launch { env, max_output: u64::MAX, ..Launch::new(argv, &self.folder, Path::new("")) };
+        Call { git: self, name: args[0].into(), launch }
     }
 
     pub fn commit(&self, tree: &str, parent: &str, message: &str) -> Result<String> {
@@ -142,12 +150,12 @@ impl Git {
 
 impl Call<'_> {
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
-        self.command.args(args);
+        self.launch.argv.extend(args.into_iter().map(|argument| argument.as_ref().into()));
         self
     }
 
     pub fn input(mut self, input: impl Into<Vec<u8>>) -> Self {
-        self.input = input.into();
+        self.launch.stdin = Some(input.into());
         self
     }
 
@@ -156,15 +164,15 @@ impl Call<'_> {
         self.input(joined(paths))
     }
 
-    pub fn stdout(mut self, file: File) -> Self {
-        self.command.stdout(file);
+    pub fn stdout(mut self, file: &Path) -> Self {
+        self.launch.stdout = file.into();
         self
     }
 
     pub fn bytes(self) -> Result<Vec<u8>> {
         let name = self.name.clone();
         let output = self.output()?;
-        if !output.status.success() {
+        if output.code != 0 {
             return Err(failure(&name, &output));
         }
         Ok(output.stdout)
@@ -193,42 +201,54 @@ impl Call<'_> {
     pub fn answer(self) -> Result<(bool, Vec<u8>)> {
         let name = self.name.clone();
         let output = self.output()?;
-        match output.status.code() {
-            Some(code @ (0 | 1)) => Ok((code == 0, output.stdout)),
+        match output.code {
+            code @ (0 | 1) => Ok((code == 0, output.stdout)),
             _ => Err(failure(&name, &output)),
         }
     }
 
     /// Waits out a shortage of processes or descriptors, which other slots will relieve.
-    fn output(mut self) -> Result<Output> {
+    fn output(self) -> Result<Output> {
         let deadline = Instant::now() + Duration::from_secs(30);
+        let (name, folder) = (&self.name, &self.git.folder);
         loop {
-            let result = self.try_output();
-            let is_short = match &result {
-                Ok(output) => !output.status.success() && SHORTAGES.iter().any(|sign| has(&output.stderr, sign)),
-                Err(error) => error.downcast_ref().is_some_and(is_shortage),
-            };
-            if !is_short || Instant::now() > deadline {
-                return result;
+            let (how, stdout, stderr) = self.try_output()?;
+            let is_short = matches!(how, Ending::Shortage(_))
+                || (how != Ending::Exited(0) && SHORTAGES.iter().any(|sign| has(&stderr, sign)));
+            match how {
+                _ if is_short && Instant::now() < deadline => {
+                    std::thread::sleep(Duration::from_millis(fastrand::u64(20..100)));
+                }
+                Ending::Exited(code) => return Ok(Output { code, stdout, stderr }),
+                Ending::Signalled(signal) => bail!("git {name} failed: signal {signal}"),
+                Ending::NotStarted(_) if !folder.is_dir() => bail!("the folder {} is gone.", folder.display()),
+                Ending::NotStarted(why) => bail!("worktrees need git on the server's PATH ({why}). Install it."),
+                Ending::Shortage(why) | Ending::Unwritable(why) => bail!(why),
+                Ending::Silent => bail!(
+                    "git {name} made no progress within the time limit. Mend the git filter that hangs, or raise \
+                     timeout_seconds."
+                ),
+                _ => bail!("git {name} was stopped."),
             }
-            std::thread::sleep(Duration::from_millis(fastrand::u64(20..100)));
         }
     }
 
-    fn try_output(&mut self) -> Result<Output> {
-        let calls = &self.git.calls;
-        let mut stdin = tempfile::NamedTempFile::new_in(calls)
-            .and_then(|mut file| file.write_all(&self.input).and_then(|()| file.rewind()).map(|()| file))
-            .with_context(|| format!("cannot write in {}", calls.display()))?;
-        // Where files cannot be locked, only the wait for orphans is lost.
-        stdin.as_file_mut().lock().ok();
-        match self.command.stdin(stdin.as_file().try_clone()?).stderr(Stdio::piped()).output() {
-            Err(_) if !self.git.folder.is_dir() => bail!("the folder {} is gone.", self.git.folder.display()),
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                bail!("worktrees need git, which is not on the server's PATH. Install it.")
-            }
-            output => output.context("cannot start git"),
+    fn try_output(&self) -> Result<(Ending, Vec<u8>, Vec<u8>)> {
+        let Calls { runner, folder } = &self.git.calls;
+        let stem = folder.join(uuid::Uuid::new_v4().to_string());
+        let [stdout, stderr] = ["out", "err"].map(|kind| stem.with_extension(kind));
+        let (mut launch, is_captured) = (self.launch.clone(), self.launch.stdout.is_empty());
+        launch.stderr = Some(stderr.clone().into());
+        if is_captured {
+            launch.stdout = stdout.clone().into();
         }
+        let ended = runner(launch);
+        let take = |path: &Path, has_bytes: bool| {
+            let bytes = if has_bytes { fs::read(path) } else { Ok(Vec::new()) };
+            fs::remove_file(path).ok();
+            bytes.with_context(|| format!("cannot read {}", path.display()))
+        };
+        Ok((ended.how, take(&stdout, is_captured && ended.stdout_bytes > 0)?, take(&stderr, ended.stderr_bytes > 0)?))
     }
 }
 
@@ -239,23 +259,8 @@ fn has(output: &[u8], text: &str) -> bool {
 fn failure(name: &str, output: &Output) -> anyhow::Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let reason = |line: &str| line.strip_prefix("error: ").or_else(|| line.strip_prefix("fatal: ")).map(String::from);
-    let reason = stderr.lines().find_map(reason).or_else(|| stderr.lines().next().map(String::from));
-    anyhow!("git {name} failed: {}", reason.unwrap_or_else(|| output.status.to_string()))
-}
-
-/// Git outlives a server that is killed, and goes on writing. Its stdin is a locked file, so the lock ends with it.
-pub fn wait_for_orphans(calls: &Path) -> Result<()> {
-    let deadline = Instant::now() + Duration::from_mins(1);
-    for entry in fs::read_dir(calls)? {
-        let path = entry?.path();
-        let Ok(file) = File::open(&path) else { continue };
-        while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            ensure!(Instant::now() < deadline, "a git command of this run is still at work. Try again when it ends.");
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        fs::remove_file(path)?;
-    }
-    Ok(())
+    let reason = stderr.split(['\n', '\r']).find_map(reason).or_else(|| stderr.lines().next().map(String::from));
+    anyhow!("git {name} failed: {}", reason.unwrap_or_else(|| format!("exit {}", output.code)))
 }
 
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {

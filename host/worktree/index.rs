@@ -15,12 +15,12 @@ pub const SUBMODULE_MODE: &str = "160000";
 
 /// A file as a tree holds it. An absent file has mode and id of all zeros.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TreeEntry {
     pub mode: String,
     pub id: String,
 }
 
-impl Entry {
+impl TreeEntry {
     pub fn is_absent(&self) -> bool {
         self.mode == "000000"
     }
@@ -34,8 +34,8 @@ impl Entry {
 #[derive(Debug)]
 pub struct Difference {
     pub path: PathBuf,
-    pub old: Entry,
-    pub new: Entry,
+    pub old: TreeEntry,
+    pub new: TreeEntry,
 }
 
 /// The user's checkout at one moment.
@@ -134,7 +134,7 @@ pub fn load(git: &Git, index: &Path, tree: &str) -> Result<Git> {
     Ok(git)
 }
 
-pub fn set<'a>(git: &Git, entries: impl IntoIterator<Item = (&'a Path, &'a Entry)>) -> Result<()> {
+pub fn set<'a>(git: &Git, entries: impl IntoIterator<Item = (&'a Path, &'a TreeEntry)>) -> Result<()> {
     let mut input = Vec::new();
     for (path, entry) in entries {
         input.extend(format!("{} {}\t", entry.mode, entry.id).bytes());
@@ -153,7 +153,7 @@ pub fn differences(git: &Git, old: &str, new: &str) -> Result<Vec<Difference>> {
         let [old_mode, new_mode, old_id, new_id, _] = words.split(' ').collect::<Vec<_>>()[..] else {
             bail!("git diff-tree printed {words:?}, which is not its known format.");
         };
-        let entry = |mode: &str, id: &str| Entry { mode: mode.into(), id: id.into() };
+        let entry = |mode: &str, id: &str| TreeEntry { mode: mode.into(), id: id.into() };
         differences.push(Difference {
             path: git::path(path),
             old: entry(old_mode, old_id),

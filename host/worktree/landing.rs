@@ -2,23 +2,24 @@
 
 use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, Permissions};
+use std::fs::{self};
 use std::io;
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::combine::Combiner;
 use super::index::{self, Difference, Snapshot};
 use super::ledger::{Ledger, Written, draft_path};
-use super::{Outcomes, Store, files};
+use super::{Edits, MergeResults, files};
+use crate::system::files::{identity, inherit_permissions};
 
 /// How often to start over because a file changed under us.
 const PASSES: usize = 8;
 
 /// Merges the ledger's candidates into the checkout as it is now, and notes the outcomes in the ledger.
-pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<Outcomes> {
+pub fn land(store: &Edits, combiner: &Combiner, ledger: &mut Ledger) -> Result<MergeResults> {
     let _turn = files::lock_folder(&store.base.git_dir);
     let mut written = Written::open(store, &ledger.paths())?;
     let mut busy = PathBuf::new();
@@ -55,7 +56,7 @@ pub fn land(store: &Store, combiner: &Combiner, ledger: &mut Ledger) -> Result<O
 }
 
 /// A filter such as nbstripout keeps a part of a file out of git's objects, so a merge made among those would drop it.
-pub fn spare_filtered(store: &Store, now: &Snapshot, writes: &[Difference]) -> Result<()> {
+pub fn spare_filtered(store: &Edits, now: &Snapshot, writes: &[Difference]) -> Result<()> {
     let replaced: Vec<_> = writes.iter().filter(|write| write.old.is_file()).collect();
     let ask = now.git.call(&["check-attr", "-z", "--stdin", "filter"]);
     let answers = ask.input_paths(replaced.iter().map(|write| &write.path)).bytes()?;
@@ -83,7 +84,7 @@ fn without_returns(text: &[u8]) -> impl Iterator<Item = &u8> {
 }
 
 /// Has git write the new files in our folder, with the line endings and filters that a checkout would give them.
-fn stage(store: &Store, tree: &str, writes: &[Difference]) -> Result<PathBuf> {
+fn stage(store: &Edits, tree: &str, writes: &[Difference]) -> Result<PathBuf> {
     let staged = store.folder.join("staged/");
     files::remove(&staged)?;
     let prefix: OsString = [OsString::from("--prefix="), staged.clone().into()].into_iter().collect();
@@ -95,7 +96,7 @@ fn stage(store: &Store, tree: &str, writes: &[Difference]) -> Result<PathBuf> {
 
 /// Stops at, and returns, a file that is no longer as in `now`.
 fn write_all(
-    store: &Store,
+    store: &Edits,
     now: &Snapshot,
     staged: &Path,
     writes: &[Difference],
@@ -126,7 +127,7 @@ fn write_all(
 }
 
 fn delete(
-    store: &Store,
+    store: &Edits,
     path: &Path,
     unchanged: impl Fn() -> bool,
     note: impl FnOnce() -> io::Result<()>,
@@ -171,14 +172,7 @@ fn keep_permissions(old: &Path, new: &Path) -> io::Result<()> {
     if !before.is_file() || !after.is_file() {
         return Ok(());
     }
-    let mode = match (before.mode() & 0o100 != 0, after.mode() & 0o100 != 0) {
-        (false, true) => before.mode() | (before.mode() & 0o444) >> 2,
-        (true, false) => before.mode() & !0o111,
-        _ => before.mode(),
-    };
-    // Possible, and needed, when the server is root in someone else's checkout.
-    std::os::unix::fs::chown(new, Some(before.uid()), Some(before.gid())).ok();
-    fs::set_permissions(new, Permissions::from_mode(mode & 0o777))
+    inherit_permissions(&before, new)
 }
 
 fn remove_empty_folders(folder: &Path) -> io::Result<()> {
@@ -192,9 +186,9 @@ fn remove_empty_folders(folder: &Path) -> io::Result<()> {
 /// Changes whenever a file is written.
 #[derive(PartialEq)]
 struct Stamp {
-    inode: u64,
+    identity: (u64, u64),
     size: u64,
-    modified: (i64, i64),
+    modified: Option<SystemTime>,
 }
 
 impl Stamp {
@@ -204,6 +198,6 @@ impl Stamp {
             return None;
         }
         let file = root.join(path).symlink_metadata().ok().filter(|metadata| !metadata.is_dir())?;
-        Some(Self { inode: file.ino(), size: file.size(), modified: (file.mtime(), file.mtime_nsec()) })
+        Some(Self { identity: identity(&file), size: file.len(), modified: file.modified().ok() })
     }
 }

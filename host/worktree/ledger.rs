@@ -12,8 +12,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::index::{self, Difference, Entry};
-use super::{Candidate, Outcomes, Store, files, git};
+use super::index::{self, Difference, TreeEntry};
+use super::{Candidate, Edits, MergeResults, files, git};
 use crate::system::OsStrExt;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub struct Ledger {
     pub candidates: Vec<Candidate>,
     pub union: Vec<String>,
     /// Set once every file is written.
-    pub outcomes: Option<Outcomes>,
+    pub outcomes: Option<MergeResults>,
     /// The user's tree without our writes, as last worked out.
     original: Option<String>,
     touched: Vec<Touched>,
@@ -31,7 +31,7 @@ pub struct Ledger {
 struct Touched {
     path: Vec<u8>,
     /// Every version that we have set out to write.
-    ours: Vec<Entry>,
+    ours: Vec<TreeEntry>,
 }
 
 pub struct Undone {
@@ -48,7 +48,7 @@ pub struct Written(File);
 
 impl Written {
     /// Clears away the drafts of `paths` that a crash or an abandoned pass left, with the note that one belies.
-    pub fn open(store: &Store, paths: &BTreeSet<PathBuf>) -> Result<Self> {
+    pub fn open(store: &Edits, paths: &BTreeSet<PathBuf>) -> Result<Self> {
         let file = File::options().create(true).append(true).open(written_path(store))?;
         let notes = fs::read(written_path(store))?;
         let draft = |path: &Path| draft_path(&store.base.root.join(path));
@@ -65,20 +65,20 @@ impl Written {
 }
 
 impl Ledger {
-    pub fn new(store: &Store, candidates: Vec<Candidate>, union: &[String]) -> Result<Self> {
+    pub fn new(store: &Edits, candidates: Vec<Candidate>, union: &[String]) -> Result<Self> {
         files::remove(&written_path(store))?;
         Ok(Self { candidates, union: union.into(), ..Self::default() })
     }
 
-    pub fn read(store: &Store) -> Result<Option<Self>> {
+    pub fn read(store: &Edits) -> Result<Option<Self>> {
         files::read_json(&ledger_path(store))
     }
 
-    pub fn write(&self, store: &Store) -> Result<()> {
+    pub fn write(&self, store: &Edits) -> Result<()> {
         files::write_json(&ledger_path(store), self, true)
     }
 
-    pub fn remove(store: &Store) -> Result<()> {
+    pub fn remove(store: &Edits) -> Result<()> {
         files::remove(&ledger_path(store))?;
         files::remove(&written_path(store))
     }
@@ -98,7 +98,7 @@ impl Ledger {
     }
 
     /// The tree `now` without our writes.
-    pub fn undo(&self, store: &Store, now: &str) -> Result<Undone> {
+    pub fn undo(&self, store: &Edits, now: &str) -> Result<Undone> {
         let mut undone = Undone { tree: now.into(), adopted: BTreeSet::new() };
         let Some(original) = &self.original else { return Ok(undone) };
         let written = fs::read(written_path(store)).unwrap_or_default();
@@ -126,10 +126,10 @@ pub fn draft_path(file: &Path) -> PathBuf {
     file.with_file_name(format!(".par5-{:x}.tmp", hash[..8].iter().fold(0, |sum, &byte| sum << 8 | u64::from(byte))))
 }
 
-fn ledger_path(store: &Store) -> PathBuf {
+fn ledger_path(store: &Edits) -> PathBuf {
     store.folder.join("merge.ledger")
 }
 
-fn written_path(store: &Store) -> PathBuf {
+fn written_path(store: &Edits) -> PathBuf {
     store.folder.join("merge.written")
 }

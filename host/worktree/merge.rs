@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 
 use super::combine::Combiner;
 use super::ledger::Ledger;
-use super::{Candidate, Outcome, Outcomes, Preparation, Slot, Store, index, landing};
+use super::{Candidate, Edits, MergeResult, MergeResults, Preparation, Worktree, index, landing};
 
 pub struct Merge<'a> {
     /// In the order in which they are merged.
@@ -26,9 +26,9 @@ pub struct Check<'a> {
     pub run: &'a dyn Fn(&Path) -> Result<Option<String>>,
 }
 
-impl Store {
+impl Edits {
     /// Completes a merge that was interrupted while writing. Call it before choosing the candidates of another.
-    pub fn finish_merge(&self, record: &mut dyn FnMut(&Outcomes) -> Result<()>) -> Result<()> {
+    pub fn finish_merge(&self, record: &mut dyn FnMut(&MergeResults) -> Result<()>) -> Result<()> {
         let Some(mut ledger) = Ledger::read(self)? else { return Ok(()) };
         let outcomes = if let Some(outcomes) = ledger.outcomes {
             outcomes
@@ -41,9 +41,9 @@ impl Store {
     }
 
     /// `record` has to make the outcomes durable: if it is cut short, `finish_merge` offers them again.
-    pub fn merge(&self, merge: &Merge, record: &mut dyn FnMut(&Outcomes) -> Result<()>) -> Result<()> {
+    pub fn merge(&self, merge: &Merge, record: &mut dyn FnMut(&MergeResults) -> Result<()>) -> Result<()> {
         let combiner = Combiner::new(self, merge.union, merge.proceed)?;
-        let mut outcomes = Outcomes::new();
+        let mut outcomes = MergeResults::new();
         let mut candidates = merge.candidates.to_vec();
         if merge.dry_run || merge.check.is_some() {
             let now = self.snapshot(&combiner.in_the_way(&candidates)?)?;
@@ -52,7 +52,7 @@ impl Store {
                 Some(check) => self.checked(&combiner, check, &start, &candidates)?,
                 None => combiner.combine(&start, &candidates)?.1,
             };
-            candidates.retain(|candidate| outcomes[&candidate.index] == Outcome::Merged);
+            candidates.retain(|candidate| outcomes[&candidate.index] == MergeResult::Merged);
             if merge.dry_run {
                 let writes = index::differences(&self.git, &now.tree, &combiner.combine(&start, &candidates)?.0)?;
                 return landing::spare_filtered(self, &now, &writes).and_then(|()| record(&outcomes));
@@ -65,9 +65,16 @@ impl Store {
         Ledger::remove(self)
     }
 
-    fn checked(&self, combiner: &Combiner, check: &Check, start: &str, candidates: &[Candidate]) -> Result<Outcomes> {
-        let slot = Slot::create(self, "merge", &check.preparation)?;
-        let mut search = Search { combiner, check, slot: &slot, failures: HashMap::new(), outcomes: Outcomes::new() };
+    fn checked(
+        &self,
+        combiner: &Combiner,
+        check: &Check,
+        start: &str,
+        candidates: &[Candidate],
+    ) -> Result<MergeResults> {
+        let slot = Worktree::create(self, "merge", &check.preparation)?;
+        let mut search =
+            Search { combiner, check, slot: &slot, failures: HashMap::new(), outcomes: MergeResults::new() };
         let outcomes = search.run(start, candidates).map(|()| search.outcomes);
         slot.remove()?;
         outcomes
@@ -78,10 +85,10 @@ impl Store {
 struct Search<'a> {
     combiner: &'a Combiner<'a>,
     check: &'a Check<'a>,
-    slot: &'a Slot<'a>,
+    slot: &'a Worktree<'a>,
     /// By tree, so that none is checked twice.
     failures: HashMap<String, Option<String>>,
-    outcomes: Outcomes,
+    outcomes: MergeResults,
 }
 
 impl Search<'_> {
@@ -95,9 +102,9 @@ impl Search<'_> {
         let mut good = self.sift(start.into(), candidates)?;
         // An item that was blamed may only have lacked one that comes after it.
         for candidate in candidates {
-            if matches!(self.outcomes[&candidate.index], Outcome::MergeCheckFailed { .. }) {
+            if matches!(self.outcomes[&candidate.index], MergeResult::MergeCheckFailed { .. }) {
                 let (tree, outcomes) = self.combiner.combine(&good, std::slice::from_ref(candidate))?;
-                if outcomes[&candidate.index] == Outcome::Merged && self.failure(&tree)?.is_none() {
+                if outcomes[&candidate.index] == MergeResult::Merged && self.failure(&tree)?.is_none() {
                     self.outcomes.extend(outcomes);
                     good = tree;
                 }
@@ -115,7 +122,7 @@ impl Search<'_> {
                 Ok(tree)
             }
             (Some(reason), [culprit]) => {
-                self.outcomes.insert(culprit.index, Outcome::MergeCheckFailed { reason });
+                self.outcomes.insert(culprit.index, MergeResult::MergeCheckFailed { reason });
                 Ok(good)
             }
             (Some(_), _) => {

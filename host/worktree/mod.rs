@@ -5,6 +5,7 @@
 mod base;
 mod change;
 mod combine;
+mod edits;
 mod files;
 mod git;
 mod index;
@@ -12,15 +13,14 @@ mod landing;
 mod ledger;
 mod merge;
 mod slot;
-mod store;
 #[cfg(test)]
 mod tests;
 mod union;
 
 pub use base::Base;
 pub use change::{Change, ChangedFile};
-pub use combine::{Candidate, Outcome, Outcomes};
+pub use combine::{Candidate, MergeResult, MergeResults};
+pub use edits::Edits;
 pub use git::REPOSITORY_VARIABLES;
 pub use merge::{Check, Merge};
-pub use slot::{Preparation, Slot};
-pub use store::Store;
+pub use slot::{Preparation, Worktree};

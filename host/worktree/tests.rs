@@ -5,18 +5,38 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 
 use super::ledger::{Ledger, Written, draft_path};
 use super::*;
+use crate::process::{Ended, Ending, Launch};
 
 const PLAIN: Preparation = Preparation { copy: &[], setup: None, run: &|_, _| Ok(()) };
 
 struct Fixture {
     root: PathBuf,
-    store: Store,
+    store: Edits,
     _folder: tempfile::TempDir,
+}
+
+/// The test binary cannot be a guard.
+fn unguarded(launch: Launch) -> Ended {
+    let (stdin, stderr) = (tempfile::NamedTempFile::new().unwrap(), launch.stderr.unwrap());
+    fs::write(&stdin, launch.stdin.unwrap_or_default()).unwrap();
+    let mut command = Command::new(&launch.argv[0]);
+    command.args(&launch.argv[1..]).current_dir(launch.cwd).stdin(stdin.reopen().unwrap());
+    command.stdout(fs::File::create(&launch.stdout).unwrap()).stderr(fs::File::create(&stderr).unwrap());
+    for (name, value) in launch.env {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
+    let how = Ending::Exited(command.status().unwrap().code().unwrap());
+    let [stdout_bytes, stderr_bytes] = [launch.stdout, stderr].map(|path| fs::metadata(path).unwrap().len());
+    Ended { stdout_bytes, stderr_bytes, ..Ended::unstarted(how) }
 }
 
 fn sh(folder: &Path, script: &str) -> String {
@@ -38,13 +58,13 @@ impl Fixture {
             "git init -q repo; cd repo; seq 9 >a; seq 9 >z; echo log >log
              git add .; git -c user.name=t -c user.email=t@localhost commit -qm start",
         );
-        let base = Base::capture(&folder.path().join("repo")).unwrap();
-        let store = Store::open(&base, "0123456789", &folder.path().join("store")).unwrap();
+        let base = Base::capture(&folder.path().join("repo"), Arc::new(unguarded)).unwrap();
+        let store = Edits::open(&base, "0123456789", &folder.path().join("store"), Arc::new(unguarded)).unwrap();
         Self { root: base.root, store, _folder: folder }
     }
 
     fn items(&self, scripts: &[&str]) -> Vec<Candidate> {
-        let slot = Slot::create(&self.store, "1", &PLAIN).unwrap();
+        let slot = Worktree::create(&self.store, "1", &PLAIN).unwrap();
         let mut candidates = Vec::new();
         for (index, script) in (1..).zip(scripts) {
             slot.begin(index, None).unwrap();
@@ -59,7 +79,7 @@ impl Fixture {
         candidates
     }
 
-    fn merge(&self, candidates: &[Candidate], proceed: &dyn Fn() -> Result<()>) -> Vec<Outcome> {
+    fn merge(&self, candidates: &[Candidate], proceed: &dyn Fn() -> Result<()>) -> Vec<MergeResult> {
         let merge = Merge { candidates, union: &["log".into()], check: None, dry_run: false, proceed };
         collect(|record| self.store.merge(&merge, record))
     }
@@ -80,12 +100,12 @@ impl Fixture {
         self.sh("seq 9 >z");
     }
 
-    fn finish(&self) -> Vec<Outcome> {
+    fn finish(&self) -> Vec<MergeResult> {
         collect(|record| self.store.finish_merge(record))
     }
 
     fn salvage(&self) -> Vec<(usize, Option<usize>)> {
-        let store = Store::open(&self.store.base, "0123456789", &self.store.folder).unwrap();
+        let store = Edits::open(&self.store.base, "0123456789", &self.store.folder, Arc::new(unguarded)).unwrap();
         let mut saved = Vec::new();
         let mut record = |index, change: Option<Change>| {
             saved.push((index, change.map(|change| change.file_count)));
@@ -101,7 +121,7 @@ impl Fixture {
     }
 }
 
-fn collect(merge: impl FnOnce(&mut dyn FnMut(&Outcomes) -> Result<()>) -> Result<()>) -> Vec<Outcome> {
+fn collect(merge: impl FnOnce(&mut dyn FnMut(&MergeResults) -> Result<()>) -> Result<()>) -> Vec<MergeResult> {
     let mut all = Vec::new();
     merge(&mut |outcomes| {
         all.extend(outcomes.values().cloned());
@@ -111,15 +131,15 @@ fn collect(merge: impl FnOnce(&mut dyn FnMut(&Outcomes) -> Result<()>) -> Result
     all
 }
 
-fn conflict(file: &str) -> Outcome {
-    Outcome::Conflict { files: vec![file.into()] }
+fn conflict(file: &str) -> MergeResult {
+    MergeResult::Conflict { files: vec![file.into()] }
 }
 
 #[test]
 fn half_a_merge_is_completed_with_no_line_doubled() {
     let repo = Fixture::new();
     repo.crash_midway();
-    assert_eq!(repo.finish(), [Outcome::Merged, Outcome::Merged]);
+    assert_eq!(repo.finish(), [MergeResult::Merged, MergeResult::Merged]);
     assert_eq!(repo.sh("cat log; tail -n1 z; git status --porcelain"), "log\none\ntwo\nZ\n M a\n M log\n M z\n");
     assert_eq!(repo.finish(), []);
 }
@@ -129,7 +149,7 @@ fn edits_made_after_half_a_merge_are_kept() {
     let repo = Fixture::new();
     repo.crash_midway();
     repo.sh("echo mine >>log; seq 0 9 >z");
-    assert_eq!(repo.finish(), [Outcome::Merged, Outcome::Merged]);
+    assert_eq!(repo.finish(), [MergeResult::Merged, MergeResult::Merged]);
     assert_eq!(repo.sh("cat log; head -n1 z; tail -n1 z"), "log\none\ntwo\nmine\n0\nZ\n");
 }
 
@@ -138,7 +158,7 @@ fn an_item_that_conflicts_after_half_a_merge_is_taken_out_whole() {
     let repo = Fixture::new();
     repo.crash_midway();
     repo.sh("echo mine >>z");
-    assert_eq!(repo.finish(), [Outcome::Merged, conflict("z")]);
+    assert_eq!(repo.finish(), [MergeResult::Merged, conflict("z")]);
     assert_eq!(repo.sh("cat log; tail -n2 z"), "log\none\n9\nmine\n");
 }
 
@@ -153,7 +173,7 @@ fn edits_between_the_snapshot_and_the_writes_are_kept() {
         }
         Ok(())
     };
-    assert_eq!(repo.merge(&candidates, &edit_once), [Outcome::Merged, conflict("new")]);
+    assert_eq!(repo.merge(&candidates, &edit_once), [MergeResult::Merged, conflict("new")]);
     assert_eq!(repo.sh("head -n1 a; tail -n1 a; cat new"), "0\nA\nmine\n");
 }
 
@@ -161,7 +181,7 @@ fn edits_between_the_snapshot_and_the_writes_are_kept() {
 fn a_slot_is_salvaged_past_the_locks_of_a_killed_git() {
     let repo = Fixture::new();
     repo.store.keep_base().unwrap();
-    let slot = Slot::create(&repo.store, "1", &PLAIN).unwrap();
+    let slot = Worktree::create(&repo.store, "1", &PLAIN).unwrap();
     slot.begin(7, None).unwrap();
     sh(slot.root(), "echo A >>a; echo new >new");
     repo.sh("touch .git/worktrees/par5-01234567-1/index.lock .git/refs/par5/0123456789/7.lock");
@@ -172,7 +192,7 @@ fn a_slot_is_salvaged_past_the_locks_of_a_killed_git() {
 #[test]
 fn a_slot_that_git_has_forgotten_is_salvaged() {
     let repo = Fixture::new();
-    let slot = Slot::create(&repo.store, "1", &PLAIN).unwrap();
+    let slot = Worktree::create(&repo.store, "1", &PLAIN).unwrap();
     slot.begin(7, None).unwrap();
     sh(slot.root(), "echo A >>a");
     repo.sh("rm -r .git/worktrees");
@@ -183,7 +203,7 @@ fn a_slot_that_git_has_forgotten_is_salvaged() {
 #[test]
 fn half_made_worktrees_are_removed_and_credited_to_no_item() {
     let repo = Fixture::new();
-    let slot = Slot::create(&repo.store, "1", &PLAIN).unwrap();
+    let slot = Worktree::create(&repo.store, "1", &PLAIN).unwrap();
     sh(slot.root(), "rm a");
     repo.sh("mkdir .git/worktrees/par5-01234567-2; cd .git/worktrees/par5-01234567-2; touch locked gitdir commondir");
     assert_eq!(repo.salvage(), []);

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Base, Store, index};
+use super::{Base, Edits, index};
 
 pub struct Union<'a> {
-    store: &'a Store,
+    store: &'a Edits,
     /// For git, unless only the repository's own attributes name such files.
     pub setting: Option<OsString>,
     /// Those of the base's files that it applies to.
@@ -18,7 +18,7 @@ pub struct Union<'a> {
 }
 
 impl<'a> Union<'a> {
-    pub fn new(store: &'a Store, globs: &[String]) -> Result<Self> {
+    pub fn new(store: &'a Edits, globs: &[String]) -> Result<Self> {
         let path = store.folder.join("attributes");
         fs::write(&path, attributes(globs, &store.base)?)?;
         let setting: OsString = [OsStr::new("core.attributesFile="), path.as_os_str()].into_iter().collect();

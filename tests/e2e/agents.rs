@@ -66,7 +66,7 @@ fn an_agent_that_hangs_after_answering_is_ok_and_one_that_hangs_before_times_out
     assert_eq!((&run.item(1)["output"], &run["usage"]["cost_usd"]), (&json!("kept"), &json!(0.25)));
     assert_has(&server.summary(&run), "Timed out after 6 s without output");
     assert_has(&server.summary(&run), "1 attempt reported no usage");
-    assert_eq!(server.sandbox.processes(), [server.pid()]);
+    server.assert_no_strays();
 }
 
 #[test]

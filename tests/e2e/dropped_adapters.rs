@@ -142,10 +142,14 @@ fn an_adapter_runs_in_less_address_space_than_one_wasm_memory_spans() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_adapters_clock_rests_after_a_run() {
+fn the_adapters_clock_rests_after_a_dry_run() {
     let mut server = Server::start();
     server.sandbox.drop_in("mine", UNRULY);
-    says(&mut server, "mine");
+    let list = server.list(["a"]);
+    server.json(
+        "run_agent_across_list",
+        json!({"list_id": list, "agent": "mine", "prompt": "{{item}}", "dry_run": true}),
+    );
     let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap().map(|entry| entry.unwrap().path());
     let is_clock =
         |thread: &std::path::PathBuf| fs::read(thread.join("comm")).is_ok_and(|name| name == b"adapter-clock\n");

@@ -2,6 +2,7 @@
 
 mod support;
 
+mod accounts;
 mod adapter_cache;
 mod adapter_kit;
 mod agents;
@@ -9,6 +10,8 @@ mod answers;
 mod calls;
 mod checks;
 mod command_lines;
+mod crashes;
+mod detached;
 mod dist;
 mod doctor;
 mod dropped_adapters;
@@ -18,8 +21,11 @@ mod files;
 mod item_as_code;
 mod item_properties;
 mod items;
+mod job_control;
 mod launchers;
+mod layout;
 mod lists;
+mod other_systems;
 mod printing;
 mod protocol;
 mod records;
@@ -28,7 +34,9 @@ mod running;
 mod settings;
 mod shells;
 mod slurm;
+mod snapshots;
 mod spending;
+mod steps;
 mod stopping;
 mod terminal;
 mod transcripts;

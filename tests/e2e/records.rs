@@ -57,33 +57,170 @@ fn a_torn_last_line_is_dropped_by_the_next_owner() {
     assert!(sandbox.read(journal).lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
 }
 
+fn age(sandbox: &Sandbox, run: &Run, days: u64) {
+    let journal = File::open(sandbox.record(run.id()).join("journal.jsonl")).unwrap();
+    journal.set_modified(SystemTime::now() - Duration::from_hours(24 * days)).unwrap();
+}
+
 #[test]
-fn old_runs_are_pruned_with_their_output_unless_the_settings_say_otherwise() {
-    for (config, is_kept) in [("", false), ("keep_days = 0", true), ("keep_days = 30", true), ("keep_dais = 0", true)] {
-        let sandbox = Sandbox::new();
-        let [old, recent] = [15, 13].map(|days| {
-            let run = sandbox.clone().config("keep_days = 0").server().shell("echo x", ["a"]);
-            let journal = File::open(sandbox.record(run.id()).join("journal.jsonl")).unwrap();
-            journal.set_modified(SystemTime::now() - Duration::from_hours(24 * days)).unwrap();
-            run
-        });
-        let listed = sandbox.clone().config(config).server().text("list_runs", json!({}));
-        assert_has(&listed, &recent.id()[..8]);
-        let output = Path::new(old["output_dir"].as_str().unwrap());
-        assert_eq!([listed.contains(&old.id()[..8]), output.exists(), sandbox.record(old.id()).exists()], [is_kept; 3]);
+fn pruning_keeps_answers_and_unfinished_runs_unless_the_user_chose_a_time() {
+    // Whether each has its record and its output: a recent run, then old ones of commands and agents, whole and pilots.
+    let (whole, bare, gone) = ((true, true), (true, false), (false, false));
+    for (config, left) in [
+        ("", [whole, gone, bare, bare, bare]),
+        ("keep_days = 14", [whole, gone, gone, gone, gone]),
+        ("keep_days = 30", [whole; 5]),
+        ("keep_days = 0", [whole; 5]),
+    ] {
+        let sandbox = Sandbox::new().fake_claude("answer paid");
+        let (mut server, pilot) = (sandbox.server(), json!({"max_items": 1}));
+        let runs = [
+            server.shell("echo $item", ["recent"]),
+            server.shell("echo $item", ["old"]),
+            server.shell_with("echo $item", numbers(2), pilot.clone()),
+            server.agent("claude", "{{item}}", ["old"], json!({})),
+            server.agent("claude", "{{item}}", numbers(2), pilot),
+        ];
+        runs.iter().zip([13, 15, 15, 15, 15]).for_each(|(run, days)| age(&sandbox, run, days));
+        let kept = || {
+            runs.each_ref()
+                .map(|run| (sandbox.record(run.id()).exists(), Path::new(run["output_dir"].as_str().unwrap()).exists()))
+        };
+        let mut server = sandbox.clone().config(config).server();
+        server.text("list_runs", json!({}));
+        assert!(sandbox.cli(&["runs"]).status.success() && kept() == [whole; 5], "listing deletes nothing");
+        server.shell("true", ["a new run prunes"]);
+        assert_eq!(kept(), left, "{config}");
+        if left[4].0 {
+            assert_eq!(server.resume(&runs[4], json!({})).column("output"), ["paid"; 2]);
+        }
     }
 }
 
-/// Installs a stored record, with its folders moved into the sandbox.
+#[test]
+fn a_resume_that_meets_pruning_goes_ahead_or_says_that_the_run_is_gone() {
+    let sandbox = Sandbox::new().config("keep_days = 1");
+    for round in 0..6 {
+        let (mut server, mut pruner) = (sandbox.server(), sandbox.server());
+        let (run, list) = (server.shell_with("echo $item", numbers(2), json!({"max_items": 1})), pruner.list(["a"]));
+        age(&sandbox, &run, 2);
+        let pruning = pruner.send_call("run_shell_across_list", json!({"list_id": list, "command": "true"}));
+        std::thread::sleep(Duration::from_micros(400 * round));
+        let reply = server.call("resume_run", json!({"run_id": run.id()})).to_string();
+        assert!(["2 ok", "pruned"].iter().any(|part| reply.contains(part)), "{reply}");
+        pruner.receive(pruning);
+    }
+}
+
+#[test]
+fn a_damaged_line_is_reported_and_nothing_runs_again_until_it_is_dealt_with() {
+    let sandbox = Sandbox::new();
+    let run = sandbox.server().shell_with("echo $item >> log", numbers(3), json!({"max_items": 2, "concurrency": 1}));
+    let journal = sandbox.record(run.id()).join("journal.jsonl");
+    let text = sandbox.read(&journal);
+    let (at, line) = text.lines().enumerate().find(|(_, line)| line.contains(r#""end""#)).unwrap();
+    let mut server = sandbox.server();
+    for garbled in ["\0\0garbled".into(), line.replace(r#""index":1"#, r#""index":9"#)] {
+        sandbox.write(&journal, text.replace(line, &garbled));
+        let place = format!("run {} is damaged, at line {}", &run.id()[..8], at + 1);
+        assert_has(&server.summary(&run), &place);
+        assert_has(&server.text("list_runs", json!({})), &place);
+        assert_has(&server.error("resume_run", json!({"run_id": run.id()})), &place);
+    }
+    sandbox.write(&journal, text);
+    server.resume(&run, json!({})).assert_all_ok();
+    assert_eq!(sandbox.read("log"), "1\n2\n3\n");
+}
+
+#[test]
+fn a_damaged_record_harms_no_other_run() {
+    let sandbox = Sandbox::new();
+    let [bad, good] = [(); 2].map(|()| sandbox.server().shell("echo $item", ["a", "b"]));
+    for (file, old, new, report) in [
+        ("items.jsonl", "[\"b\"]", "[\"b", "line 2 of items.jsonl"),
+        ("run.json", "\"total\": 2", "\"total\": 1000000000000000", "`total` is impossible, at line 8"),
+        ("run.json", "\"retries\": 0", "\"retries\": x", "line 17"),
+    ] {
+        let path = sandbox.record(bad.id()).join(file);
+        sandbox.write(&path, sandbox.read(&path).replace(old, new));
+        let mut server = sandbox.server();
+        assert_has(&server.error("get_run", json!({"run_id": bad.id()})), report);
+        let listed = server.text("list_runs", json!({}));
+        assert!(listed.contains(&good.id()[..8]) && listed.contains(&bad.id()[..8]), "{listed}");
+    }
+}
+
+/// Installs a stored record, with its folders moved into the sandbox, and its repository if it has one.
 fn install(sandbox: &Sandbox, fixture: &str, edit: impl Fn(String) -> String) -> String {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/records").join(fixture);
     let spec: serde_json::Value = serde_json::from_slice(&fs::read(source.join("run.json")).unwrap()).unwrap();
     let id = spec["id"].as_str().unwrap().to_owned();
-    for name in ["run.json", "items.jsonl", "journal.jsonl"] {
+    for name in sandbox.sh(&format!("cd '{}'; find . -type f", source.display())).lines() {
         let text = fs::read_to_string(source.join(name)).unwrap().replace("/sandbox", sandbox.root.to_str().unwrap());
-        sandbox.write(sandbox.record(&id).join(name), edit(text));
+        if name.ends_with("repository.txt") {
+            sandbox.sh(&format!(
+                "git init -q -b main; git fast-import --quiet < '{}/{name}'; git reset -q --hard",
+                source.display()
+            ));
+        } else {
+            sandbox.write(sandbox.record(&id).join(name), edit(text));
+        }
     }
     id
+}
+
+#[test]
+fn a_record_of_each_format_with_unmerged_work_resumes_and_merges() {
+    for fixture in ["1/unmerged", "2/unmerged"] {
+        let sandbox = Sandbox::new();
+        let (id, mut server) = (install(&sandbox, fixture, |text| text), sandbox.server());
+        let run = server.get(&id);
+        assert_eq!(run.statuses(), ["ok", "failed", "pending"]);
+        assert_eq!(run.item(2)["error"], "failed the check with exit 1: too soon");
+        assert_has(&server.text("read_output", json!({"run_id": id, "index": 1, "stream": "patch"})), "+one");
+        assert_eq!(server.run("merge_run", json!({"run_id": id})).column("merge"), ["merged", "", ""]);
+        let stored =
+            ["run.json", "journal.jsonl"].map(|name| sandbox.read(sandbox.record(&id).join(name)).replace(' ', ""));
+        assert!(stored.iter().all(|text| text.contains(r#""version":2"#)));
+        assert_eq!(sandbox.server().get(&id).column("error"), run.column("error"));
+
+        sandbox.write("../home/mended", "");
+        server.resume(&run, json!({"retry_failed": true})).assert_all_ok();
+        assert_eq!(server.run("merge_run", json!({"run_id": id})).column("merge"), ["merged"; 3]);
+        assert_eq!(sandbox.sh("cat one two three"), "one\ntwo\nthree\n");
+    }
+}
+
+#[test]
+fn a_format_1_record_of_agents_resumes_with_its_feedback_and_conversation() {
+    let sandbox = Sandbox::new().fake_claude(r#"echo "$* $item" >> told; answer '{}'"#);
+    let (id, mut server) = (install(&sandbox, "1/agents", |text| text), sandbox.server());
+    let run = server.get(&id);
+    let resumed = server.resume(&run, json!({"retry_failed": true}));
+    assert_eq!(
+        (resumed.column("answer"), resumed.column("attempts").concat()),
+        (vec![r#"{"size":1}"#.into(), "{}".into(), "{}".into()], "132".into())
+    );
+    assert_eq!(resumed.item(1), run.item(1));
+    for part in ["--resume talk2", "the answer holds no JSON"] {
+        assert_has(&sandbox.read("told"), part);
+    }
+}
+
+#[test]
+fn a_format_2_record_of_agents_keeps_long_answers_and_a_check_that_is_due() {
+    let sandbox = Sandbox::new().fake_claude("answer '{}'");
+    let (id, mut server) = (install(&sandbox, "2/agents", |text| text), sandbox.server());
+    let run = server.get(&id);
+    assert_eq!(run.statuses(), ["ok", "interrupted", "pending", "pending", "pending"]);
+    assert_eq!((run.item(1)["answer"]["text"].as_str().unwrap().len(), &run["usage"]["cost_usd"]), (9000, &json!(0.5)));
+    assert_eq!(
+        (&run["stop_reason"], &run.item(3)["error"]),
+        (&json!("cancelled"), &json!("failed in the agent: This plan has ended."))
+    );
+    sandbox.write("go", "");
+    server.resume(&run, json!({})).assert_all_ok();
+    assert_eq!(sandbox.read("started"), "3\n4\n5\n");
 }
 
 #[test]

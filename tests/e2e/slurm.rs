@@ -354,3 +354,37 @@ fn worktrees_are_set_up_on_the_nodes_even_if_a_step_is_lost_and_merge_here() {
     server.run("merge_run", json!({"run_id": run.id(), "check": "[ -z \"$SLURMD_NODENAME\" ]"}));
     assert!(sandbox.read("a").starts_with('w') && sandbox.read("b").starts_with('w'));
 }
+
+#[test]
+#[ignore = "needs Slurm: .ci/steps/50-launchers"]
+fn a_server_inside_a_job_passes_none_of_its_shape_on() {
+    let sandbox = cluster("");
+    for concurrency in ["-j1", "-j4"] {
+        // Each waits until all have started.
+        let count = &concurrency[2..];
+        let command = format!(
+            "echo $item >> j{count}; until [ $(wc -l < j{count}) = {count} ]; do sleep 0.1; done; echo ${{SLURM_CPUS_PER_TASK:-1}}"
+        );
+        let mut srun = sandbox.command("srun");
+        srun.args(["-c2", "-n1", BINARY, "run", "--launcher=cluster", "--timeout=60", concurrency, &command]);
+        let output = srun.args(numbers(count.parse().unwrap())).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&output.stdout), "1\n".repeat(count.parse().unwrap()), "{output:?}");
+    }
+    until_no_job();
+}
+
+#[test]
+#[ignore = "needs Slurm: .ci/steps/50-launchers"]
+fn each_step_gets_its_slots_share_of_the_gpus() {
+    for option in ["--gres=gpu:2", "--gpus-per-node=2", "--gpus=4", "--gpus-per-task=1"] {
+        let mut server = cluster(&format!("'--nodes=2', '--ntasks-per-node=2', '{option}'")).server();
+        let command = "echo $item >> started; until [ $(wc -l < started) = 4 ]; do sleep 0.1; done; echo $SLURMD_NODENAME $CUDA_VISIBLE_DEVICES";
+        let run = server.shell_with(command, numbers(4), on_cluster(json!({"concurrency": 4, "timeout_seconds": 30})));
+        assert_eq!(
+            BTreeSet::from_iter(run.column("output")),
+            ["w1 0", "w1 1", "w2 0", "w2 1"].map(String::from).into(),
+            "{option}"
+        );
+        until_no_job();
+    }
+}

@@ -164,7 +164,7 @@ fn a_cap_that_no_attempt_gives_a_measure_for_stops_the_run() {
         r#"{"type":"assistant","session_id":"s","message":{"id":"m","content":[],"usage":{"input_tokens":900000}}}"#;
     let cases = [
         (format!("echo '{message}'"), "max_cost_usd", json!({"max_cost_usd": 1})),
-        ("begin; refuse 400".into(), "max_total_tokens", json!({"max_total_tokens": 9})),
+        ("begin; refuse 40$((item % 2 * 9))".into(), "max_total_tokens", json!({"max_total_tokens": 9})),
         ("begin; sleep 600".into(), "max_total_tokens", json!({"max_total_tokens": 9, "timeout_seconds": 1})),
     ];
     for (body, cap, options) in cases {

@@ -1,7 +1,5 @@
 //! However a run is stopped, nothing of it is left.
 
-use std::collections::HashSet;
-
 use crate::support::{Run, Sandbox, Server, Signal, assert_has, json, numbers, signal, until};
 
 /// Three shells deep with the innermost deaf to TERM, a child in a session of its own, and an orphan that has also
@@ -47,7 +45,7 @@ fn a_cancel_ends_every_descendant_before_it_replies() {
     let run = start_stubborn(&mut server);
     assert!(server.text("cancel_run", json!({"run_id": run.id()})).starts_with("Stopped (cancelled)"));
     assert_eq!(survivors(&server.sandbox), [""; 0]);
-    assert_eq!(server.sandbox.processes(), [server.pid()]);
+    server.assert_no_strays();
     assert_eq!(server.get(run.id()).statuses(), ["interrupted", "interrupted", "interrupted", "pending", "pending"]);
     assert!(server.text("cancel_run", json!({"run_id": run.id()})).starts_with("Nothing to cancel."));
 }
@@ -104,13 +102,13 @@ fn a_resume_after_a_kill_waits_until_the_old_processes_are_gone() {
 }
 
 #[test]
-fn if_the_guard_is_killed_the_server_ends_the_items_itself() {
+fn if_the_guard_is_killed_the_owner_ends_the_items_itself() {
     let mut server = Server::start();
     let run = server.shell_with("echo $PPID > guard; [ -e go ] || setsid sleep 600", ["a"], json!({"wait_seconds": 0}));
     server.sandbox.until_lines("guard", 1);
     signal(server.sandbox.read("guard").trim().parse().unwrap(), Signal::KILL);
     assert_eq!(server.finish(run.id())["stop_reason"], "error");
-    assert_eq!(server.sandbox.processes(), [server.pid()]);
+    server.assert_no_strays();
     server.sandbox.write("go", "");
     server.resume(&run, json!({})).assert_all_ok();
 }
@@ -126,45 +124,4 @@ fn what_a_command_leaves_in_the_background_holds_nothing_up_and_ends_with_the_se
     server.resume(&run, json!({})).assert_all_ok();
     drop(server);
     until("nothing is left", || sandbox.processes().is_empty());
-}
-
-/// `PAR5_TEST_KILLS=500 cargo test random_moments` makes it longer.
-#[test]
-fn kills_at_random_moments_lose_no_result_and_repeat_no_finished_item() {
-    let mut kills: u32 = std::env::var("PAR5_TEST_KILLS").map_or(20, |kills| kills.parse().unwrap());
-    let mut random = fastrand::Rng::with_seed(3);
-    while kills > 0 {
-        let sandbox = Sandbox::new();
-        let command = "echo $item >> log; setsid sleep 600 >/dev/null 2>&1 & sleep 0.04; echo $item";
-        let run = sandbox.server().shell_with(command, numbers(200), json!({"max_items": 1}));
-        loop {
-            let mut server = sandbox.server();
-            let pages = [0, 100].map(|offset| {
-                Run(server.json("get_run", json!({"run_id": run.id(), "status": "ok", "offset": offset})))
-            });
-            assert!(!pages[0].is_active() && pages[0].count("failed") == 0);
-            for page in &pages {
-                assert_eq!(
-                    page.stdouts(),
-                    page.column("item").iter().map(|item| format!("{item}\n")).collect::<Vec<_>>()
-                );
-            }
-            let ok: HashSet<String> = pages.iter().flat_map(|page| page.column("item")).collect();
-            if ok.len() == 200 {
-                break;
-            }
-            sandbox.write("log", "");
-            if kills == 0 {
-                server.resume(&run, json!({})).assert_all_ok();
-            } else {
-                kills -= 1;
-                server.send_call("resume_run", json!({"run_id": run.id()}));
-                // The pause is the random moment itself.
-                std::thread::sleep(std::time::Duration::from_millis(random.u64(0..200)));
-                server.kill(random.bool());
-            }
-            assert!(sandbox.read("log").lines().all(|item| !ok.contains(item)), "a finished item ran again");
-        }
-        until("nothing is left", || sandbox.processes().is_empty());
-    }
 }

@@ -1,35 +1,33 @@
-//! The part of an attempt that is an agent's: the request, the process, and the verdict on its answer.
+//! A task that is an agent's work: the request, the process, and the verdict on its answer.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::explain::explain;
+use super::transcript::Transcript;
+use super::{Attempt, setback};
 use crate::adapters::{Cause, Failure, ProcessSpec, Reader};
-use crate::process::{Ending, Launch, unwritable};
-use crate::run::attempt::Attempt;
-use crate::run::attempt::explain::explain;
-use crate::run::attempt::transcript::Transcript;
+use crate::process::{Ended, Ending, Launch, unwritable};
 use crate::run::plan::Agent;
-use crate::run::record::Stream;
-use crate::run::schedule::Outcome;
-use crate::run::state::Problem;
+use crate::run::record::{Stream, keep_answer, keep_answer_file};
+use crate::run::schedule::{Facts, Outcome};
+use crate::run::state::{Conversation, ProblemKind, Report};
 use crate::system::make_private;
 
-/// The record keeps this much of an answer; the stdout file has all of it.
-const LONGEST_ANSWER: usize = 1 << 20;
-/// Some CLIs lose the end of a long answer that does not fit their pipe. This many large ones take half of Linux's quota.
-const WIDE_SLOTS: usize = 32;
+const LONGEST_FEEDBACK: usize = 2000;
+const LONGEST_SEARCHED: u64 = 64 << 20;
 
 impl Attempt<'_> {
-    pub fn agent(&mut self, agent: &Agent) -> Outcome {
-        let run = self.session.run();
-        let scratch = run.spec.output_dir.join(format!("~scratch{}", self.row.index));
-        let budget_usd = run.peek(|state| self.session.job.rules.budget.cost_left(state));
-        let feedback = self.report.follow_up.as_ref().map(|follow_up| follow_up.feedback.as_str());
-        let planned = agent.request(&self.row, feedback, &scratch).and_then(|mut request| {
-            let follow_up = self.report.follow_up.as_ref().filter(|follow_up| follow_up.folder == self.folder);
-            request.conversation = follow_up.and_then(|follow_up| follow_up.conversation.clone());
-            request.budget_usd = budget_usd;
+    /// `give_up` is set when what the CLI waits for will not come.
+    pub(super) fn run_agent(&self, agent: &Agent, give_up: &AtomicBool) -> Facts {
+        let task = self.task;
+        let scratch = self.site.record.spec.output_dir.join(format!("~scratch{}", task.index));
+        let earlier = task.conversation.clone().filter(|conversation| conversation.folder == self.folder);
+        let planned = self.prepare_work().and_then(|()| {
+            let mut request = agent.request(&self.row, task.feedback.as_deref().map(String::as_str), &scratch)?;
+            (request.conversation, request.budget_usd) = (earlier.as_ref().map(|it| it.id.clone()), task.budget_usd);
             agent.adapter.start(&request)
         });
         let (spec, reader) = match planned {
@@ -37,23 +35,22 @@ impl Attempt<'_> {
             Err(error) => return self.unfit(&error),
         };
         let has_files = !spec.files.is_empty();
-        let outcome = match (write_files(&scratch, &spec.files), reader) {
-            (Err(error), _) => self.judge(unwritable(&scratch, &error), &[]),
-            (Ok(()), Some(reader)) => self.with_reader(agent, spec, reader),
+        let mut facts = match (write_files(&scratch, &spec.files), reader) {
+            (Err(error), _) => Facts::unstarted(setback(unwritable(&scratch, &error))),
+            (Ok(()), Some(reader)) => self.with_reader(agent, spec, reader, give_up),
             (Ok(()), None) => self.without_reader(agent, spec),
         };
         if has_files {
             let _ = fs::remove_dir_all(&scratch);
         }
-        let cost = self.end.usage.and_then(|usage| usage.cost_usd);
-        match outcome {
-            Outcome::Ok => self.hold_to_schema(agent),
-            // The CLI stopped itself at the run's cap, which is no fault of the item.
-            Outcome::Failed if cost.zip(budget_usd).is_some_and(|(cost, left)| cost >= left) => {
-                Outcome::Halted(self.session.job.rules.budget.cost_reached())
-            }
-            other => other,
+        if facts.outcome != Outcome::Passed {
+            [Stream::Stdout, Stream::Events].into_iter().for_each(|stream| self.hide_secrets(agent, stream));
         }
+        facts.has_continued = earlier.is_some();
+        // When the CLI fails, the conversation itself may be the cause.
+        let has_failed = facts.end.error.as_ref().is_some_and(|problem| problem.kind == ProblemKind::Agent);
+        facts.end.conversation = facts.end.conversation.or(earlier).filter(|_| !has_failed);
+        facts
     }
 
     fn agent_launch(&self, agent: &Agent, spec: ProcessSpec, stdout: Stream) -> Launch {
@@ -61,82 +58,112 @@ impl Attempt<'_> {
         // The adapter's come last, as they may be what enforces the access level.
         let configured = agent.config.env.clone().into_iter().map(|(name, value)| (name, Some(value)));
         let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into))).collect();
-        let stderr = Some(self.path(Stream::Stderr).into());
-        let wide = self.slot <= WIDE_SLOTS;
-        let launch = Launch { stdin: spec.stdin, stderr, wide, ..self.launch(argv, env, stdout) };
-        self.session.job.launcher.wrap(self.slot, launch)
+        // Programs on Node lose the end of a long answer that does not fit their pipe.
+        let (stdin, unpiped) = (spec.stdin.map(String::into_bytes), stdout == Stream::Events);
+        self.site.plan.launcher.wrap(self.task.seat, Launch { stdin, unpiped, ..self.launch(argv, env, stdout) })
     }
 
-    fn without_reader(&mut self, agent: &Agent, spec: ProcessSpec) -> Outcome {
-        let ended = self.session.guard.run(self.agent_launch(agent, spec, Stream::Stdout));
-        self.take_in(&ended);
-        let outcome = self.judge(ended.how, &[Stream::Stderr, Stream::Stdout]);
-        let mut answer = Vec::new();
-        let read = |file: File| file.take(LONGEST_ANSWER as u64).read_to_end(&mut answer);
-        if outcome == Outcome::Ok && File::open(self.path(Stream::Stdout)).and_then(read).is_ok() {
-            self.report.answer = Some(String::from_utf8_lossy(&answer).into_owned());
+    fn without_reader(&self, agent: &Agent, spec: ProcessSpec) -> Facts {
+        let ended = self.site.guard.run(self.agent_launch(agent, spec, Stream::Stdout));
+        self.hide_secrets(agent, Stream::Stderr);
+        if ended.how != Ending::Exited(0) {
+            self.hide_secrets(agent, Stream::Stdout);
         }
-        outcome
+        let (mut facts, path) = (self.facts(ended, &[Stream::Stderr, Stream::Stdout]), self.path(Stream::Stdout));
+        let kept = match facts.outcome {
+            Outcome::Passed if facts.end.stdout_bytes == 0 => Ok(self.take_answer(agent, &mut facts, String::new())),
+            Outcome::Passed if agent.schema.is_some() => {
+                fs::read(&path).map(|bytes| self.take_answer(agent, &mut facts, String::from_utf8_lossy(&bytes).into()))
+            }
+            Outcome::Passed => keep_answer_file(&self.site.record.folder, (self.task.index, self.task.attempt), &path)
+                .map(|answer| facts.end.report = Some(Arc::new(Report { answer: Some(answer), denied: Vec::new() }))),
+            _ => Ok(()),
+        };
+        if let Err(error) = kept {
+            facts.outcome =
+                setback(Ending::Unwritable(format!("cannot keep the answer in {}: {error}", path.display())));
+        }
+        facts
     }
 
-    fn with_reader(&mut self, agent: &Agent, spec: ProcessSpec, reader: Reader) -> Outcome {
+    fn with_reader(&self, agent: &Agent, spec: ProcessSpec, reader: Reader, give_up: &AtomicBool) -> Facts {
         let mut transcript = match Transcript::open(self, agent, reader) {
             Ok(transcript) => transcript,
-            Err(how) => return self.judge(how, &[]),
+            Err(how) => return Facts::unstarted(setback(how)),
         };
-        let running = self.session.guard.launch(self.agent_launch(agent, spec, Stream::Events));
-        let ended = transcript.follow(self, &running);
-        self.take_in(&ended);
-        let exit_code = match (ended.how.clone(), transcript.waiting_out) {
-            (Ending::Exited(code), _) => Ok(Some(code)),
-            (Ending::Signalled(_), _) => Ok(None),
-            _ if transcript.done.is_some() => Ok(Some(0)),
-            (_, Some(failure)) if transcript.given_up => Err(self.failed(agent, &failure, true)),
-            (Ending::TimedOut | Ending::Silent, Some(failure)) => Err(self.failed(agent, &failure, true)),
-            (how, _) => Err(self.judge(how, &[Stream::Stderr])),
+        let ended = transcript.follow(&self.site.guard.launch(self.agent_launch(agent, spec, Stream::Events)), give_up);
+        self.hide_secrets(agent, Stream::Stderr);
+        let Transcript { reader, heard, .. } = transcript;
+        let mut facts = self.facts(Ended { how: ended.how.clone(), ..ended }, &[Stream::Stderr]);
+        (facts.end.stdout_bytes, facts.end.usage) = (heard.text_bytes, heard.usage);
+        facts.end.conversation = heard.conversation.map(|id| Arc::new(Conversation { id, folder: self.folder.into() }));
+        facts.end.report = (!heard.denied.is_empty()).then(|| Arc::new(Report { answer: None, denied: heard.denied }));
+        let finish = |exit_code| reader.and_then(|reader| reader.finish(exit_code));
+        let verdict = match (&ended.how, heard.waiting_out) {
+            (Ending::Exited(code), _) => finish(Some(*code)),
+            (Ending::Signalled(_), _) => finish(None),
+            _ if heard.is_done => finish(Some(0)),
+            (Ending::TimedOut | Ending::Silent, Some(failure)) => Ok(Err(failure)),
+            (_, Some(failure)) if heard.has_given_up => Ok(Err(failure)),
+            _ => return facts,
         };
-        self.end.stdout_bytes = transcript.text_bytes;
-        match exit_code.map(|code| transcript.reader.and_then(|reader| reader.finish(code))) {
-            Ok(Ok(Ok(mut answer))) => {
-                answer.truncate(answer.floor_char_boundary(LONGEST_ANSWER));
-                self.report.answer = Some(answer);
-                Outcome::Ok
-            }
-            Ok(Ok(Err(failure))) => self.failed(agent, &failure, ended.stdout_bytes > 0),
-            // Another attempt would pay for the work again, and break the same way.
-            Ok(Err(error)) => self.blame(Outcome::Unfit, "failed in the adapter", &format!("{error:#}")),
-            Err(outcome) => outcome,
+        match verdict {
+            Ok(Ok(answer)) => self.take_answer(agent, &mut facts, answer),
+            Ok(Err(failure)) => self.take_failure(&mut facts, &failure),
+            Err(error) => self.blame(&mut facts, ProblemKind::Adapter, &format!("{error:#}")),
         }
+        facts
     }
 
-    fn failed(&mut self, agent: &Agent, failure: &Failure, has_printed: bool) -> Outcome {
-        let halt = self.session.account_trouble(agent, self.row.index, failure);
-        let (outcome, cause) = match failure.cause {
-            Cause::Auth => (halt.map_or(Outcome::Deferred, Outcome::Halted), Problem::AUTH),
-            Cause::RateLimit(_) => (halt.map_or(Outcome::Deferred, Outcome::Halted), "met a rate limit"),
-            Cause::Transient if !has_printed => (Outcome::Collision, "failed at start-up"),
-            Cause::Transient | Cause::Other => (Outcome::Failed, "failed in the agent"),
+    fn take_failure(&self, facts: &mut Facts, failure: &Failure) {
+        let has_reported = facts.end.stdout_bytes > 0 || facts.end.usage.is_some() || facts.end.conversation.is_some();
+        let kind = match failure.cause {
+            Cause::Auth => ProblemKind::Auth,
+            Cause::RateLimit(_) => ProblemKind::RateLimit,
+            Cause::Transient if !has_reported => ProblemKind::Collision,
+            Cause::Transient | Cause::Other => ProblemKind::Agent,
         };
         let stderr = || explain(&[&self.path(Stream::Stderr)]);
-        let line = if failure.message.trim().is_empty() { stderr() } else { failure.message.clone() };
-        self.blame(outcome, cause, &line)
+        self.blame(facts, kind, &if failure.message.trim().is_empty() { stderr() } else { failure.message.clone() });
+        if let Cause::RateLimit(wait_seconds) = failure.cause {
+            facts.outcome = Outcome::Limited(wait_seconds);
+        }
     }
 
-    fn hold_to_schema(&mut self, agent: &Agent) -> Outcome {
-        let Some(schema) = &agent.schema else { return Outcome::Ok };
-        let is_stopping = || self.session.is_stopping();
-        match schema.read(self.report.answer.as_deref().unwrap_or_default(), &is_stopping) {
-            Ok(json) => {
-                self.report.value = serde_json::from_str(&json).ok();
-                self.report.answer = Some(json);
-                Outcome::Ok
+    /// Holds it to the schema, and keeps it either way.
+    fn take_answer(&self, agent: &Agent, facts: &mut Facts, text: String) {
+        (facts.outcome, facts.end.error) = (Outcome::Passed, None);
+        let is_stopping = || self.site.is_stopping.load(Ordering::Relaxed);
+        let (text, structured) = match agent.schema.as_ref().map(|schema| schema.read(&text, &is_stopping)) {
+            None => (text, false),
+            Some(Ok(json)) => (json, true),
+            Some(Err(why)) => {
+                let why = &why[..why.floor_char_boundary(LONGEST_FEEDBACK)];
+                self.blame(facts, ProblemKind::Schema, why);
+                facts.end.feedback = Some(Arc::new(format!("The answer does not match the JSON Schema: {why}")));
+                (text, false)
             }
-            Err(why) => {
-                let why = &why[..why.floor_char_boundary(2000)];
-                let outcome = self.reject(format!("The answer does not match the JSON Schema: {why}"));
-                self.blame(outcome, "failed the schema", why)
-            }
+        };
+        let answer = keep_answer(&self.site.record.folder, (self.task.index, self.task.attempt), text, structured);
+        Arc::make_mut(facts.end.report.get_or_insert_default()).answer = Some(answer);
+    }
+
+    /// A CLI that fails may repeat its arguments, and replies show what it printed.
+    fn hide_secrets(&self, agent: &Agent, stream: Stream) {
+        let (secrets, path) = (agent.secrets(), self.path(stream));
+        if secrets.is_empty() || path.metadata().is_ok_and(|file| file.len() > LONGEST_SEARCHED) {
+            return;
         }
+        let pattern = secrets.iter().map(|secret| regex::escape(secret)).collect::<Vec<_>>().join("|");
+        if let (Ok(secret), Ok(bytes)) = (regex::bytes::Regex::new(&pattern), fs::read(&path))
+            && secret.is_match(&bytes)
+        {
+            let _ = fs::write(path, secret.replace_all(&bytes, b"[hidden]"));
+        }
+    }
+
+    fn blame(&self, facts: &mut Facts, kind: ProblemKind, line: &str) {
+        (facts.outcome, facts.end.error) = (Outcome::Failed, Some(self.problem(kind, line)));
     }
 }
 

@@ -1,11 +1,12 @@
 //! Finding, in a failed process's output, the one line that says why.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
+
+use crate::system::FileExt;
 
 const WINDOW: u64 = 4096;
 const LONGEST_LINE: usize = 300;

@@ -1,215 +1,173 @@
-//! One attempt at one item: its process, then its check.
+//! Doing one task, and saying how it went. What follows from that is for the schedule.
 
 mod agent;
-pub mod explain;
+mod command;
+mod explain;
 mod tail;
 mod transcript;
-pub mod workspace;
+mod worker;
+mod workspace;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::AtomicBool;
+use std::sync::mpsc::{Sender, SyncSender};
+use std::time::Duration;
 
+pub use self::command::start_command;
+use self::explain::{explain, one_line};
+pub use self::worker::{Errand, work};
+pub use self::workspace::{failure, point, pointed_row, require_setup, script};
 use crate::lists::Row;
-use crate::process::{Ended, Ending, Launch};
-use crate::run::attempt::explain::{both_ends, explain, one_line};
-use crate::run::attempt::workspace::Workspace;
-use crate::run::owner::session::Session;
-use crate::run::plan::Task;
-use crate::run::record::Stream;
-use crate::run::schedule::Outcome;
-use crate::run::state::{End, FollowUp, Problem, Report, StopReason, seconds};
-use crate::template::Command;
+use crate::process::{Ended, Ending, Guard, Launch, lacks_cause};
+use crate::run::plan::Plan;
+use crate::run::record::{Record, Stream};
+use crate::run::schedule::{Event, Facts, Outcome, Task};
+use crate::run::state::{End, Halt, Problem, ProblemKind, Step};
+use crate::worktree::{Change, Edits};
 
-/// What a shell exits with when it cannot find a program.
-const NOT_FOUND: i32 = 127;
+pub const BUG: &str = "par5-mcp met a bug, which its stderr describes.";
 
-pub struct Attempt<'a> {
-    pub session: &'a Session,
-    pub slot: usize,
-    pub row: Row<'a>,
-    pub folder: &'a Path,
-    pub began: Instant,
-    /// Filled in as the attempt goes.
-    pub end: End,
-    pub report: Report,
-    pub conversation: Option<String>,
+/// What every task of one turn is given.
+pub struct Site {
+    pub record: Record,
+    pub plan: Plan,
+    pub guard: Arc<Guard>,
+    pub edits: Option<Edits>,
+    pub reports: Sender<Message>,
+    /// The run's processes have been told to end.
+    pub is_stopping: AtomicBool,
+}
+
+/// What reaches a run's dispatcher.
+pub enum Message {
+    Event(Event),
+    /// An item's change. Its worker waits to hear whether that is in the journal.
+    Saved(usize, Option<Change>, SyncSender<Result<(), String>>),
+    /// A worker has cleared up and gone.
+    Left,
+}
+
+struct Attempt<'a> {
+    site: &'a Site,
+    task: &'a Task,
+    row: Row<'a>,
+    folder: &'a Path,
+}
+
+impl Site {
+    pub fn report(&self, event: Event) {
+        let _ = self.reports.send(Message::Event(event));
+    }
+
+    /// Whether what an item leaves in the background ends with it. A command may mean to start a daemon; what an agent
+    /// leaves is a stray, and in a worktree it would write into the next item's work.
+    pub fn sweeps(&self) -> bool {
+        self.plan.agent().is_some() || self.edits.is_some()
+    }
 }
 
 impl<'a> Attempt<'a> {
-    pub fn new(session: &'a Session, slot: usize, row: Row<'a>, folder: &'a Path, follow_up: Option<FollowUp>) -> Self {
-        let (end, report) = (End { unstarted: true, ..End::default() }, Report { follow_up, ..Report::default() });
-        Self { session, slot, row, folder, began: Instant::now(), end, report, conversation: None }
+    /// For a run without worktrees.
+    fn in_place(site: &'a Site, task: &'a Task) -> Self {
+        Self { site, task, row: site.record.list.row(task.index), folder: &site.record.spec.cwd }
     }
 
-    pub fn run(mut self, workspace: &Workspace) -> (Outcome, End) {
-        let job = &self.session.job;
-        let mut outcome = match &job.task {
-            Task::Shell(command) => self.shell(command),
-            Task::Agent(agent) => self.agent(agent),
-        };
-        if let (Outcome::Ok, Some(check)) = (&outcome, &job.check) {
-            workspace.before_check();
-            outcome = self.check(check);
+    /// Makes way for the work's output, and keeps it from being done if its check could not run for this item.
+    fn prepare_work(&self) -> anyhow::Result<()> {
+        if self.task.step != Step::Work {
+            return Ok(());
         }
-        match (&outcome, &mut self.report.follow_up) {
-            (Outcome::Ok, follow_up) => *follow_up = None,
-            // The conversation itself may be what failed.
-            (Outcome::Failed, Some(follow_up)) => follow_up.conversation = None,
-            (_, Some(follow_up)) if self.conversation.is_some() => {
-                (follow_up.conversation, follow_up.folder) = (self.conversation, self.folder.to_owned());
-            }
-            _ => {}
+        if self.task.attempt > 1 {
+            self.site.record.outputs.shelve(self.task.index, self.task.attempt - 1);
         }
-        self.end.report = (self.report != Report::default()).then(|| Arc::new(self.report));
-        (outcome, self.end)
+        let check = self.site.plan.check.as_ref().map(|check| check.render(&self.row, self.folder));
+        check.transpose().map(drop).map_err(|error| error.context("in the check"))
     }
 
-    fn shell(&mut self, command: &Command) -> Outcome {
-        let launch = match self.script(command, Stream::Stdout) {
-            Ok(launch) => Launch { stderr: Some(self.path(Stream::Stderr).into()), ..launch },
-            Err(outcome) => return outcome,
-        };
-        let ended = self.session.guard.run(self.session.job.launcher.wrap(self.slot, launch));
-        self.take_in(&ended);
-        self.judge(ended.how, &[Stream::Stderr, Stream::Stdout])
-    }
-
-    fn check(&mut self, check: &Command) -> Outcome {
-        let launch = match self.script(check, Stream::Check) {
-            Ok(launch) => self.session.job.launcher.wrap(self.slot, launch),
-            Err(outcome) => return outcome,
-        };
-        // The item's work is done and may have been paid for, so a shortage must not send it round again.
-        let deadline = Instant::now() + Duration::from_secs(30);
-        let how = loop {
-            match self.session.guard.run(launch.clone()).how {
-                Ending::Shortage(_) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(100)),
-                Ending::Shortage(why) => break Ending::NotStarted(why),
-                how => break how,
-            }
-        };
-        let is_missing = how == Ending::Exited(NOT_FOUND);
-        let outcome = self.judge(how, &[Stream::Check]);
-        let Some(problem) = self.end.error.as_mut().map(Arc::make_mut) else { return outcome };
-        problem.cause = match problem.cause.strip_prefix("failed ") {
-            Some(how) => format!("failed the check {how}"),
-            None => format!("{} in the check", problem.cause),
-        };
-        if outcome != Outcome::Failed {
-            return if matches!(outcome, Outcome::TimedOut { .. }) {
-                Outcome::TimedOut { silent: false }
-            } else {
-                outcome
-            };
+    fn launch(&self, argv: Vec<OsString>, mut env: Vec<(OsString, Option<OsString>)>, stdout: Stream) -> Launch {
+        let (plan, task) = (&self.site.plan, self.task);
+        if self.site.edits.is_some() {
+            env.extend(workspace::environment());
         }
-        let shown = check.show(&self.row, self.folder).unwrap_or_default();
-        let printed = both_ends(&self.path(Stream::Check));
-        match self.reject(format!("The check `{shown}` failed, and printed:\n{printed}")) {
-            Outcome::Rejected if is_missing => Outcome::Uncheckable,
-            outcome => outcome,
-        }
-    }
-
-    /// The work is there and is not good enough. An agent's next attempt is told why.
-    pub fn reject(&mut self, feedback: String) -> Outcome {
-        if self.session.job.agent().is_none() {
-            return Outcome::Failed;
-        }
-        let (conversation, folder) = (self.conversation.clone(), self.folder.to_owned());
-        self.report.follow_up = Some(FollowUp { feedback, conversation, folder });
-        Outcome::Rejected
-    }
-
-    fn script(&mut self, command: &Command, stdout: Stream) -> Result<Launch, Outcome> {
-        let script = command.render(&self.row, self.folder).map_err(|error| self.unfit(&error))?;
-        Ok(Launch {
-            direct: script.direct,
-            ..self.launch(self.session.job.shell.running(script.text), Vec::new(), stdout)
-        })
-    }
-
-    pub fn launch(&self, argv: Vec<OsString>, mut env: Vec<(OsString, Option<OsString>)>, stdout: Stream) -> Launch {
-        let job = &self.session.job;
-        if job.worktrees.is_some() {
-            env.extend(crate::run::owner::edits::environment());
-        }
-        for (name, value) in [("PAR5_INDEX", self.row.index), ("PAR5_SLOT", self.slot)] {
+        for (name, value) in [("PAR5_INDEX", task.index), ("PAR5_SLOT", task.slot)] {
             env.push((name.into(), Some(value.to_string().into())));
         }
         Launch {
             env,
-            timeout: job.timeout.map(|timeout| timeout.saturating_sub(self.began.elapsed())),
-            idle: job.idle,
-            sweep: self.session.sweeps(),
+            stderr: (task.step == Step::Work).then(|| self.path(Stream::Stderr).into()),
+            timeout: plan.timeout.map(|timeout| timeout.saturating_sub(task.time_used)),
+            idle: plan.idle,
+            sweep: self.site.sweeps(),
             ..Launch::new(argv, self.folder, &self.path(stdout))
         }
     }
 
-    pub fn path(&self, stream: Stream) -> std::path::PathBuf {
-        self.session.run().outputs.path(self.row.index, stream)
+    fn path(&self, stream: Stream) -> PathBuf {
+        self.site.record.outputs.path(self.task.index, stream)
     }
 
-    /// Notes the facts of the item's own process.
-    pub fn take_in(&mut self, ended: &Ended) {
-        self.end.unstarted = !ended.started;
-        (self.end.stdout_bytes, self.end.stderr_bytes) = (ended.stdout_bytes, ended.stderr_bytes);
-        match ended.how {
-            Ending::Exited(code) => self.end.exit_code = Some(code),
-            Ending::Signalled(signal) => self.end.signal = Some(signal),
-            _ => {}
-        }
-    }
-
-    /// What a process's ending means for the attempt. `streams` may explain a failure.
-    pub fn judge(&mut self, how: Ending, streams: &[Stream]) -> Outcome {
-        let job = &self.session.job;
-        let (outcome, cause) = match how {
-            Ending::Exited(0) => return Outcome::Ok,
-            Ending::Exited(code) => (Outcome::Failed, format!("failed with exit {code}")),
-            Ending::Signalled(signal) => (Outcome::Failed, format!("failed with signal {signal}")),
-            Ending::TimedOut => {
-                let silent = job.agent().is_some() && self.end.stdout_bytes == 0;
-                (Outcome::TimedOut { silent }, format!("timed out after {}", seconds(job.timeout.unwrap_or_default())))
-            }
-            Ending::Silent => {
-                let cause = format!("timed out after {} without output", seconds(job.idle.unwrap_or_default()));
-                (Outcome::TimedOut { silent: true }, cause)
-            }
-            Ending::TooMuchOutput => {
-                return self.blame(Outcome::Unfit, "failed with too much output", "the limit is 1 GiB an item");
-            }
-            Ending::NotStarted(why) => return self.blame(Outcome::Unfit, "failed to start", &why),
-            Ending::Stopped => return self.cut_short(),
-            Ending::Shortage(why) => return Outcome::Shortage(why),
-            Ending::Unwritable(why) => {
-                self.session.halt(StopReason::Error.because(format!("{why}. Make room or mend the folder.")));
-                return self.cut_short();
-            }
-            Ending::Stranded { started, why } => {
-                let again = job.launcher.stranded(self.slot, self.row.index, started, &why);
-                return self.blame(if again { Outcome::Deferred } else { Outcome::Unfit }, "lost its step", &why);
-            }
-            Ending::Lost => {
-                self.session.lose_guard();
-                return Outcome::Interrupted;
-            }
+    /// What a process's ending means. `streams` may explain a failure.
+    fn facts(&self, ended: Ended, streams: &[Stream]) -> Facts {
+        let Ended { how, started, stdout_bytes, stderr_bytes, took, .. } = ended;
+        let end = End { unstarted: !started, stdout_bytes, stderr_bytes, ..End::default() };
+        let mut facts =
+            Facts { outcome: Outcome::Failed, end, took, has_printed: stdout_bytes > 0, has_continued: false };
+        let ms = |limit: Option<Duration>| limit.unwrap_or_default().as_millis() as u64;
+        let explained = |kind| {
+            let paths: Vec<_> = streams.iter().map(|stream| self.path(*stream)).collect();
+            Some(self.problem(kind, &explain(&paths.iter().map(AsRef::as_ref).collect::<Vec<_>>())))
         };
-        let paths: Vec<_> = streams.iter().map(|stream| self.path(*stream)).collect();
-        self.blame(outcome, &cause, &explain(&paths.iter().map(AsRef::as_ref).collect::<Vec<_>>()))
+        match how {
+            Ending::Exited(0) => (facts.outcome, facts.end.exit_code) = (Outcome::Passed, Some(0)),
+            Ending::Exited(code) => {
+                (facts.end.exit_code, facts.end.error) = (Some(code), explained(ProblemKind::Exit { code }))
+            }
+            Ending::Signalled(signal) => {
+                (facts.end.signal, facts.end.error) = (Some(signal), explained(ProblemKind::Signal { signal }));
+            }
+            Ending::TimedOut => facts.end.error = explained(ProblemKind::TimedOut { ms: ms(self.site.plan.timeout) }),
+            Ending::Silent => facts.end.error = explained(ProblemKind::Silent { ms: ms(self.site.plan.idle) }),
+            Ending::TooMuchOutput => {
+                facts.end.error = Some(self.problem(ProblemKind::TooMuchOutput, "the limit is 1 GiB an item"));
+            }
+            Ending::NotStarted(why) => facts.end.error = Some(self.problem(ProblemKind::NotSpawned, &why)),
+            how => {
+                if let Ending::Stranded { why, .. } = &how {
+                    facts.end.error = Some(self.problem(ProblemKind::LostNode, why));
+                }
+                facts.outcome = setback(how);
+            }
+        }
+        facts
     }
 
-    pub fn blame(&mut self, outcome: Outcome, cause: &str, line: &str) -> Outcome {
-        self.end.error = Some(Arc::new(Problem { cause: cause.to_owned(), line: one_line(line) }));
-        outcome
+    fn problem(&self, kind: ProblemKind, line: &str) -> Arc<Problem> {
+        Arc::new(Problem { kind, step: self.task.step, line: one_line(line) })
     }
 
-    pub fn unfit(&mut self, error: &anyhow::Error) -> Outcome {
-        self.blame(Outcome::Unfit, "failed to start", &format!("{error:#}"))
+    fn unfit(&self, error: &anyhow::Error) -> Facts {
+        let mut facts = Facts::unstarted(Outcome::Failed);
+        facts.end.error = Some(self.problem(ProblemKind::Unfit, &format!("{error:#}")));
+        facts
     }
+}
 
-    fn cut_short(&self) -> Outcome {
-        if self.end.unstarted { Outcome::Withdrawn } else { Outcome::Interrupted }
+/// For an ending that is none of the process's doing.
+fn setback(how: Ending) -> Outcome {
+    match how {
+        Ending::Shortage(why) => Outcome::Shortage(why),
+        Ending::Unwritable(why) => Outcome::Broken(Halt::error(format!("{why}. Make room or mend the folder."))),
+        Ending::Stranded { started, why } => Outcome::Stranded { started, has_cause: !lacks_cause(&why), why },
+        Ending::Lost => Outcome::Broken(Halt::GuardLost),
+        _ => Outcome::Stopped,
     }
+}
+
+/// A bug in one task must not leave the run waiting for it.
+fn contained(task: impl FnOnce() -> Facts) -> Facts {
+    catch_unwind(AssertUnwindSafe(task))
+        .unwrap_or_else(|_| Facts { outcome: Outcome::Broken(Halt::error(BUG)), ..Facts::default() })
 }

@@ -1,24 +1,30 @@
 //! The folder in which a slot works on an item: the run's own, or the slot's worktree.
 
 use std::cell::Cell;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::{Once, mpsc};
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow, bail};
 
+use super::explain::{explain, one_line};
+use super::{Message, Site, setback};
 use crate::lists::{List, Row};
-use crate::process::Ending;
-use crate::run::attempt::explain::one_line;
-use crate::run::owner::edits as worktrees;
-use crate::run::owner::session::Session;
-use crate::run::state::Entry;
-use crate::worktree::{Base, Preparation, Slot, Store};
+use crate::process::{Ending, Launch, Shell};
+use crate::run::schedule::{Event, Outcome, Task};
+use crate::run::state::Step;
+use crate::worktree::{Base, Preparation, REPOSITORY_VARIABLES, Worktree};
+
+/// One example of what checks leave in worktrees is enough.
+static NOTED_LEFTOVERS: Once = Once::new();
 
 /// One for each slot, living as long as the slot's thread. An error from it stops the run.
 pub struct Workspace<'a> {
-    session: &'a Session,
+    site: &'a Site,
     slot: usize,
-    /// Made for the slot's first item.
-    worktree: Option<Slot<'a>>,
+    worktree: Option<Worktree<'a>>,
+    /// The item whose work is in the worktree, and not yet saved.
+    open: Option<usize>,
 }
 
 /// The cells of an item's row that must differ in its folder, by column.
@@ -39,71 +45,104 @@ pub fn pointed_row<'a>(list: &'a List, index: usize, pointed: &'a [(usize, Vec<u
 }
 
 impl<'a> Workspace<'a> {
-    pub fn new(session: &'a Session, slot: usize) -> Self {
-        Self { session, slot, worktree: None }
+    pub fn new(site: &'a Site, slot: usize) -> Self {
+        Self { site, slot, worktree: None, open: None }
     }
 
-    /// Called once the attempt's start is in the journal. Gives its folder, or `None` if the slot's set-up lost its
-    /// node, and the item should wait for another.
-    pub fn enter(&mut self, index: usize) -> Result<Option<(PathBuf, Pointed)>> {
-        let run = self.session.run();
-        let Some(store) = &self.session.job.worktrees else { return Ok(Some((run.spec.cwd.clone(), Vec::new()))) };
-        let worktree = match self.worktree.take() {
-            None => self.create(store, index)?,
-            made => made,
+    /// Makes the worktree, and runs its set-up from `seat`.
+    pub fn prepare(&mut self, seat: Option<usize>) -> Result<Outcome> {
+        let Site { plan, guard, record, edits: Some(edits), .. } = self.site else { return Ok(Outcome::Passed) };
+        let (output, stranded) = (record.spec.output_dir.join(format!("setup-{}.txt", self.slot)), Cell::new(None));
+        let setup = |text: &str, root: &Path| {
+            let mut launch = script(&plan.shell, text, root, &output);
+            launch.env.push(("PAR5_SLOT".into(), Some(self.slot.to_string().into())));
+            let how = guard.run(plan.launcher.wrap(seat, launch)).how;
+            stranded.set(matches!(how, Ending::Stranded { .. }).then(|| setback(how.clone())));
+            require_setup(how, &output)
         };
-        let Some(worktree) = worktree else { return Ok(None) };
-        let worktree = self.worktree.insert(worktree);
-        worktree.begin(index, run.peek(|state| state.item(index).change().cloned()).as_ref())?;
-        Ok(Some((worktree.cwd(), point(store.base(), &run.list, index, worktree.root()))))
+        let preparation = Preparation { copy: &plan.worktree.copy, setup: plan.worktree.setup.as_deref(), run: &setup };
+        let made = Worktree::create(edits, &self.slot.to_string(), &preparation);
+        if let Some(stranded) = stranded.take() {
+            return Ok(stranded);
+        }
+        self.worktree = Some(made?);
+        Ok(Outcome::Passed)
     }
 
-    pub fn before_check(&self) {
+    /// Gives the task's folder. A check finds the work where that left it, or else as it was saved.
+    pub fn enter(&mut self, task: &Task) -> Result<(PathBuf, Pointed)> {
+        let Site { record, edits, .. } = self.site;
+        let Some(edits) = edits else { return Ok((record.spec.cwd.clone(), Vec::new())) };
+        let worktree = self.worktree.as_ref().context("the slot has no worktree")?;
+        if self.open != Some(task.index) {
+            worktree.begin(task.index, task.change.as_ref())?;
+            self.open = Some(task.index);
+        }
         // Without the note, the change only holds more than it needs to.
-        if let Some(Err(error)) = self.worktree.as_ref().map(Slot::before_check) {
+        if let Some(Err(error)) = (task.step == Step::Check).then(|| worktree.before_check()) {
             tracing::warn!("cannot tell an item's files from its check's: {error:#}");
         }
+        Ok((worktree.cwd(), point(edits.base(), &record.list, task.index, worktree.root())))
     }
 
-    /// Called however the attempt went, after its check and before its end is in the journal. Returns false if the item
-    /// has deleted its worktree; the next gets a new one.
-    pub fn leave(&mut self, index: usize) -> Result<bool> {
+    /// Saves the open item's work, however it went. Returns false if the item has deleted its worktree.
+    pub fn leave(&mut self) -> Result<bool> {
+        let Some(index) = self.open.take() else { return Ok(true) };
         if let Some(deleted) = self.worktree.take_if(|worktree| !worktree.root().is_dir()) {
             return deleted.write_off().map(|()| false);
         }
         let Some(worktree) = &self.worktree else { return Ok(true) };
-        let record = |change| worktrees::record_change(&self.session.owner, index, change);
+        let record = |change| {
+            let (recorded, answer) = mpsc::sync_channel(1);
+            let _ = self.site.reports.send(Message::Saved(index, change, recorded));
+            answer.recv()?.map_err(|why| anyhow!(why))
+        };
         if let Some(path) = worktree.save(index, record)? {
             let example = one_line(&path.to_string_lossy());
             let text = format!("New files that the check left, such as {example}, are in no item's change.");
-            self.session.noted_leftovers.call_once(|| self.session.record(Entry::Note { text }));
+            NOTED_LEFTOVERS.call_once(|| self.site.report(Event::Note(text)));
         }
         Ok(true)
     }
 
-    fn create(&self, store: &'a Store, index: usize) -> Result<Option<Slot<'a>>> {
-        let Session { job, guard, .. } = self.session;
-        let output = self.session.run().spec.output_dir.join(format!("setup-{}.txt", self.slot));
-        let again = Cell::new(false);
-        let setup = |text: &str, root: &Path| {
-            let mut launch = worktrees::script(&job.shell, text, root, &output);
-            launch.env.push(("PAR5_SLOT".into(), Some(self.slot.to_string().into())));
-            let how = guard.run(job.launcher.wrap(self.slot, launch)).how;
-            if let Ending::Stranded { started, why } = &how {
-                again.set(job.launcher.stranded(self.slot, index, *started, why));
-            }
-            worktrees::require_setup(how, &output)
-        };
-        let preparation = Preparation { copy: &job.worktree.copy, setup: job.worktree.setup.as_deref(), run: &setup };
-        let made = Slot::create(store, &self.slot.to_string(), &preparation);
-        if again.get() { Ok(None) } else { made.map(Some) }
+    /// An item may still be waiting for its check.
+    pub fn close(&mut self) -> Result<()> {
+        self.leave()?;
+        self.worktree.take().map_or(Ok(()), Worktree::remove)
     }
 }
 
-impl Drop for Workspace<'_> {
-    fn drop(&mut self) {
-        if let Some(Err(error)) = self.worktree.take().map(Slot::remove) {
-            self.session.record(Entry::Note { text: format!("A worktree is left: {error:#}.") });
+/// Makes git, in a worktree, see that worktree, whatever the server inherited.
+pub fn environment() -> impl Iterator<Item = (OsString, Option<OsString>)> {
+    REPOSITORY_VARIABLES.into_iter().map(|name| (name.into(), None))
+}
+
+/// A set-up or a merge's check, which belong to no item.
+pub fn script(shell: &Shell, text: &str, folder: &Path, output: &Path) -> Launch {
+    Launch { env: environment().collect(), ..Launch::new(shell.running(text), folder, output) }
+}
+
+/// Why a script failed, if it did. It is an error if it never got to say.
+pub fn failure(how: Ending, output: &Path) -> Result<Option<String>> {
+    let cause = match how {
+        Ending::Exited(0) => return Ok(None),
+        Ending::Exited(code) => format!("exit {code}"),
+        Ending::Signalled(signal) => format!("signal {signal}"),
+        Ending::TooMuchOutput => "too much output".into(),
+        Ending::NotStarted(why) | Ending::Shortage(why) | Ending::Unwritable(why) | Ending::Stranded { why, .. } => {
+            bail!(why)
         }
+        _ => bail!("it was interrupted. Repeat the call to complete it."),
+    };
+    Ok(Some(match explain(&[output]) {
+        line if line.is_empty() => cause,
+        line => format!("{line} ({cause}; all in {})", output.display()),
+    }))
+}
+
+pub fn require_setup(how: Ending, output: &Path) -> Result<()> {
+    match failure(how, output)? {
+        Some(why) => bail!("[worktree] setup failed: {why}. Mend it in par5.toml."),
+        None => Ok(()),
     }
 }

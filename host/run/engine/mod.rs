@@ -1,29 +1,29 @@
-//! What both front ends call: start, find, resume and cancel runs, and shut down.
+//! What both front ends call: start, resume, merge, cancel and find runs. It holds no live run: each has an owner process.
 
-pub mod options;
 pub mod params;
 mod preview;
+mod prune;
+mod spawn;
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 pub use self::preview::Preview;
+use self::spawn::{Answer, Link, Starting, end_strays};
 use crate::adapters::Registry;
 use crate::config::{Environment, Settings};
 use crate::lists::List;
-use crate::process::{GRACE, Guard, Shell, end_marked};
-use crate::run::engine::options::{ResumeOptions, RunOptions};
-use crate::run::owner::edits as worktrees;
-use crate::run::owner::session::{RUN_ID, Session};
+use crate::process::{Guard, Shell};
+use crate::run::options::{MergeOptions, ResumeOptions, RunOptions};
+use crate::run::owner::check_merge;
+use crate::run::owner::link::{Instruction, Job, Order, Tie};
 use crate::run::plan::{Agents, DEPTH, Plan};
-use crate::run::record::{Owner, Run, Store, catch_up};
-use crate::run::schedule::Throttle;
-use crate::run::state::{Entry, FORMAT, Spec, State, StopReason, Work, now_ms};
-use crate::system::{ancestors_variable, lock, start_thread};
+use crate::run::record::{Folder, Record, Request, Run, Store};
+use crate::run::state::{FORMAT, Halt, Spec, State, Work, now_ms};
+use crate::system::{ancestors_variable, lock};
 use crate::worktree::Base;
 
 /// How many runs stay in memory for the next call, besides those in use.
@@ -32,32 +32,26 @@ const REMEMBERED: usize = 4;
 pub struct Engine {
     pub env: Environment,
     pub adapters: Registry,
-    pub store: Store,
+    front: Front,
+    store: Store,
     /// The most recently used is last.
     runs: Mutex<Vec<Arc<Run>>>,
-    live: Mutex<Live>,
-    throttles: Mutex<HashMap<String, Arc<Mutex<Throttle>>>>,
+    owners: Mutex<Owners>,
     pruned: Mutex<Option<Instant>>,
 }
 
-#[derive(Default)]
-struct Live {
-    sessions: Vec<Weak<Session>>,
-    /// Also those of runs that have ended and left something in the background.
-    guards: Vec<Arc<Guard>>,
-    closed: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Front {
+    Server,
+    /// It stays for one turn of one run, and then exits.
+    Terminal,
 }
 
-impl Live {
-    fn require_open(&self) -> Result<()> {
-        ensure!(!self.closed, "par5-mcp is shutting down. Try again once it has restarted.");
-        Ok(())
-    }
-
-    fn add_guard(&mut self, guard: Arc<Guard>) {
-        self.guards.retain(|guard| !guard.has_exited());
-        self.guards.push(guard);
-    }
+/// Those that this process started.
+#[derive(Default)]
+struct Owners {
+    links: Vec<Weak<Link>>,
+    is_closed: bool,
 }
 
 pub enum Started {
@@ -65,17 +59,21 @@ pub enum Started {
     DryRun(Box<Preview>),
 }
 
+pub enum Resumed {
+    Going,
+    NothingToRun,
+    /// The failures stay as they are, since this would let none of them start.
+    Capped(Halt),
+}
+
+/// Says whether the caller has stopped waiting.
+pub type GiveUp<'a> = &'a dyn Fn() -> bool;
+
 impl Engine {
-    pub fn new(env: Environment) -> Self {
-        Self {
-            adapters: Registry::new(env.adapters_dir(), env.cache_dir()),
-            store: Store::new(&env),
-            env,
-            runs: Mutex::default(),
-            live: Mutex::default(),
-            throttles: Mutex::default(),
-            pruned: Mutex::default(),
-        }
+    pub fn new(env: Environment, front: Front) -> Self {
+        let (adapters, store) = (Registry::new(env.adapters_dir(), env.cache_dir()), Store::new(&env));
+        let (runs, owners, pruned) = Default::default();
+        Self { env, adapters, front, store, runs, owners, pruned }
     }
 
     pub fn settings(&self) -> Settings {
@@ -89,10 +87,6 @@ impl Engine {
     /// For a command that belongs to no run.
     pub fn shell(&self, settings: &Settings) -> Result<Shell> {
         Shell::here(settings.shell.as_deref(), self.env.search_path())
-    }
-
-    pub fn depth(&self) -> usize {
-        depth(&self.env)
     }
 
     /// The folder that a caller means by `cwd`: relative to our own, or else `default`.
@@ -110,9 +104,156 @@ impl Engine {
     }
 
     /// `made_in` is where the list was made.
-    pub fn start(&self, settings: &Settings, list: Arc<List>, made_in: &Path, options: RunOptions) -> Result<Started> {
+    pub fn start(
+        &self,
+        settings: &Settings,
+        list: Arc<List>,
+        made_in: &Path,
+        options: RunOptions,
+        give_up: GiveUp,
+    ) -> Result<Started> {
         settings.check()?;
-        let (id, mut notes) = (uuid::Uuid::new_v4().to_string(), Vec::new());
+        let (mut notes, worktree, dry_run) = (Vec::new(), options.worktree, options.dry_run);
+        let (controls, tie) = (options.controls.clone(), self.tie(settings, options.controls.detach));
+        let mut spec = self.spec(settings, &list, made_in, options, &mut notes)?;
+        if dry_run {
+            let give_up = || give_up() || self.is_closed();
+            let plan = Plan::prepare(self.agents(settings), &spec, controls, self.depth(), &give_up)?;
+            if worktree {
+                let guard = Arc::new(Guard::start(&[], None)?);
+                spec.base = Some(guard.attend(&give_up, || Base::capture(&spec.cwd, guard.chores(None)))?);
+            }
+            return Ok(Started::DryRun(Box::new(Preview::new(spec, plan, &list, tie == Tie::Detached))));
+        }
+        self.prune(settings);
+        let folder = self.store.new_record(&spec.id, &mut notes)?;
+        let job = Job::Start { spec: Box::new(spec.clone()), worktree, controls, notes };
+        let open = || Ok(self.remember(Arc::new(Run::new(Record::new(folder.clone(), folder.spec()?, list.clone())))));
+        let created = folder.create(&list, spec.agent().is_some()).map_err(|error| folder.unwritable(&error));
+        match created.and_then(|()| self.hand_over(&spec, &folder, tie, job, give_up, open)) {
+            Ok(Answer::Begun(run)) => Ok(Started::Run(run)),
+            declined => {
+                let _ = std::fs::remove_dir_all(&folder.dir);
+                let _ = std::fs::remove_dir(&spec.output_dir);
+                Err(declined.err().unwrap_or_else(|| anyhow!("the run did not begin.")))
+            }
+        }
+    }
+
+    pub fn resume(
+        &self,
+        settings: &Settings,
+        run: &Arc<Run>,
+        options: ResumeOptions,
+        give_up: GiveUp,
+    ) -> Result<Resumed> {
+        settings.check()?;
+        let state = run.state();
+        ensure!(!state.is_active(), run.folder.still_going());
+        let controls = options.controls.over(&state.controls);
+        drop(state);
+        let (tie, job) =
+            (self.tie(settings, controls.detach), Job::Resume { controls, retry_failed: options.retry_failed });
+        let answer = self.hand_over(&run.spec, &run.folder, tie, job, give_up, || Ok(run.clone()));
+        Ok(match run.folder.unless_pruned(answer)? {
+            Answer::Begun(_) => Resumed::Going,
+            Answer::Idle(halt) => halt.map_or(Resumed::NothingToRun, Resumed::Capped),
+        })
+    }
+
+    /// Starts the merge. `Run::wait` says when it has ended, and `State::last_merge` how.
+    pub fn merge(&self, settings: &Settings, run: &Arc<Run>, options: MergeOptions, give_up: GiveUp) -> Result<()> {
+        settings.check()?;
+        run.peek(|state| check_merge(&run.spec, state, &options))?;
+        ensure!(!run.peek(State::is_active), run.folder.still_going());
+        let tie = self.tie(settings, Some(false));
+        let answer = self.hand_over(&run.spec, &run.folder, tie, Job::Merge(options), give_up, || Ok(run.clone()));
+        run.folder.unless_pruned(answer).map(drop)
+    }
+
+    /// Asks the owner to stop, wherever that is; with `drain`, to let what runs finish. `Run::wait` says when it has.
+    pub fn cancel(&self, run: &Run, drain: bool) -> Result<()> {
+        let (is_active, is_abandoned) = run.peek(|state| (state.is_active(), state.is_abandoned));
+        if let Some(link) = self.links().iter().find(|link| link.id == run.spec.id && link.has_the_run()) {
+            link.tell(&if drain { Instruction::Drain } else { Instruction::Cancel });
+        } else if is_active {
+            let path = run.folder.request(if drain { Request::Drain } else { Request::Cancel });
+            std::fs::write(&path, "").with_context(|| format!("cannot ask for the cancel in {}", path.display()))?;
+        } else if is_abandoned {
+            end_strays(&run.folder, &run.spec.id);
+        }
+        Ok(())
+    }
+
+    pub fn find(&self, prefix: &str) -> Result<Arc<Run>> {
+        let folder = self.store.find(prefix);
+        // A run of ours must stay in reach, to be cancelled, even if its record has been deleted.
+        let ours: Vec<_> = self.links().into_iter().filter(|link| link.has_the_run()).collect();
+        let is_it = |run: &&Arc<Run>| match &folder {
+            Ok(folder) => run.folder.dir == folder.dir,
+            Err(_) => {
+                prefix.len() >= 8 && run.spec.id.starts_with(prefix) && ours.iter().any(|it| it.id == run.spec.id)
+            }
+        };
+        let known = lock(&self.runs).iter().find(is_it).cloned();
+        let run = if let Some(run) = known {
+            run
+        } else {
+            let folder = folder?;
+            let record = folder.spec().and_then(|spec| Record::read(folder.clone(), spec));
+            Arc::new(Run::new(folder.unless_pruned(record)?))
+        };
+        Ok(self.remember(run))
+    }
+
+    /// All runs, or those started or run in our folder.
+    pub fn list(&self, all: bool) -> Listing<'_> {
+        let (mut runs, mut damaged) = (Vec::new(), Vec::new());
+        for folder in self.store.records() {
+            match folder.spec() {
+                Ok(spec) if all || spec.started_in == self.env.cwd || spec.cwd == self.env.cwd => {
+                    runs.push((spec, folder))
+                }
+                Err(error) if folder.is_published() => damaged.push(format!("{error:#}")),
+                _ => {}
+            }
+        }
+        runs.sort_by_key(|(spec, _)| std::cmp::Reverse(spec.created_at));
+        Listing { engine: self, runs, damaged }
+    }
+
+    /// Interrupts every run that depends on us, ends what any left in the background, and refuses new ones.
+    pub fn interrupt(&self, grace: Duration) {
+        lock(&self.owners).is_closed = true;
+        self.attached().for_each(|link| link.tell(&Instruction::Interrupt(grace)));
+    }
+
+    /// The same, then waits a little longer than `grace` for their owners to go. They see to the rest.
+    pub fn shut_down(&self, grace: Duration) {
+        self.interrupt(grace);
+        let deadline = Instant::now() + grace + Duration::from_millis(150);
+        while self.attached().next().is_some() && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    /// Holds the processes of the runs that depend on us still, or lets them go on.
+    pub fn suspend(&self, is_suspended: bool) {
+        self.attached().for_each(|link| link.tell(&Instruction::Suspend(is_suspended)));
+    }
+
+    pub fn is_closed(&self) -> bool {
+        lock(&self.owners).is_closed
+    }
+
+    fn spec(
+        &self,
+        settings: &Settings,
+        list: &List,
+        made_in: &Path,
+        options: RunOptions,
+        notes: &mut Vec<String>,
+    ) -> Result<Spec> {
         let work = match options.agent {
             Some(agent) => {
                 let ceiling = self.agents(settings).config(&agent)?.access;
@@ -127,12 +268,13 @@ impl Engine {
             }
             None => Work::Shell { command: options.command },
         };
-        let cwd = self.folder(options.cwd.as_deref(), made_in)?;
-        let spec = Spec {
+        let id = uuid::Uuid::new_v4().to_string();
+        Ok(Spec {
             version: FORMAT,
             created_at: now_ms(),
             started_in: self.env.cwd.to_string_lossy().as_ref().into(),
-            output_dir: self.store.results_root(settings, &mut notes).join(&id),
+            cwd: self.folder(options.cwd.as_deref(), made_in)?,
+            output_dir: self.store.results_root(settings, notes).join(&id),
             total: list.len(),
             columns: list.columns().to_vec(),
             item_column: list.item_column(),
@@ -141,190 +283,60 @@ impl Engine {
             retries: options.retries,
             max_failures: options.max_failures,
             launcher: options.launcher,
-            base: options.worktree.then(|| Base::capture(&cwd)).transpose()?,
-            cwd,
+            base: None,
             id,
-        };
-        let mut job = Plan::prepare(self, settings, &spec, options.controls)?;
-        if options.dry_run {
-            return Ok(Started::DryRun(Box::new(Preview::new(spec, job, &list))));
-        }
-        self.prune(settings);
-        let record = self.store.new_record(&spec.id, &mut notes)?;
-        job.notes.extend(notes);
-        let run = Arc::new(Run::new(record, spec, list));
-        if let Err(error) = self.create(&run, job) {
-            let _ = std::fs::remove_dir_all(&run.record.dir);
-            let _ = std::fs::remove_dir(&run.spec.output_dir);
-            return Err(error);
-        }
-        Ok(Started::Run(run))
-    }
-
-    /// Returns whether there was any item to run.
-    pub fn resume(&self, settings: &Settings, run: &Arc<Run>, options: ResumeOptions) -> Result<bool> {
-        settings.check()?;
-        let owner = run.claim()?;
-        if owner.after_crash {
-            // In case the guard died with its server.
-            end_marked(RUN_ID, &run.spec.id);
-        }
-        let worktrees = worktrees::open_for_items(&owner)?;
-        let (counts, earlier) = run.peek(|state| (state.counts, state.controls.clone()));
-        if counts.ended() == counts.total() && !(options.retry_failed && counts.failures() > 0) {
-            return Ok(false);
-        }
-        worktrees.iter().try_for_each(crate::worktree::Store::keep_base)?;
-        let mut job = Plan::prepare(self, settings, &run.spec, options.controls.over(&earlier))?;
-        // A resume turns the failures into pending items, which is for nothing if none can start.
-        let spent = run.peek(|state| job.rules.budget.exhausted(state)).and_then(|halt| halt.message);
-        if let Some(why) = spent.filter(|_| options.retry_failed && counts.failures() > 0) {
-            bail!("nothing can run again until more spending is allowed. {why}");
-        }
-        job.worktrees = worktrees;
-        if !run.spec.output_dir.exists() {
-            job.notes.push("The output files of earlier attempts have been deleted since.".into());
-        }
-        self.store.make_output_dir(&run.spec.output_dir)?;
-        self.go(owner, job, options.retry_failed, |_| Ok(())).map(|()| true)
-    }
-
-    /// Asks the owner to stop, wherever that is. `Run::wait` says when it has.
-    pub fn cancel(&self, run: &Run) -> Result<()> {
-        let sessions = self.sessions();
-        if let Some(session) = sessions.iter().find(|session| session.run().spec.id == run.spec.id) {
-            session.stop(StopReason::Cancelled, GRACE);
-        } else if run.peek(State::is_active) {
-            let path = run.record.cancel_request();
-            std::fs::write(&path, "").with_context(|| format!("cannot ask for the cancel in {}", path.display()))?;
-        }
-        Ok(())
-    }
-
-    pub fn find(&self, prefix: &str) -> Result<Arc<Run>> {
-        let record = self.store.find(prefix);
-        // A run of ours must stay in reach, to be cancelled, even if its record has been deleted.
-        let is_it = |run: &&Arc<Run>| match &record {
-            Ok(record) => run.record.dir == record.dir,
-            Err(_) => prefix.len() >= 8 && run.spec.id.starts_with(prefix) && run.is_owned_here(),
-        };
-        let known = lock(&self.runs).iter().find(is_it).cloned();
-        let run = if let Some(run) = known {
-            run
-        } else {
-            let record = record?;
-            let spec = record.spec()?;
-            let list = Arc::new(record.list(&spec)?);
-            Arc::new(Run::new(record, spec, list))
-        };
-        Ok(self.remember(run))
-    }
-
-    /// Newest first: all, or those started or run in our folder. Each journal is read only when its turn comes.
-    pub fn list(&self, settings: &Settings, all: bool) -> impl ExactSizeIterator<Item = (Spec, Arc<State>)> {
-        self.prune(settings);
-        let readable = |record: crate::run::record::Folder| Some((record.spec().ok()?, record));
-        let mut found: Vec<_> = self.store.records().filter_map(readable).collect();
-        found.retain(|(spec, _)| all || spec.started_in == self.env.cwd || spec.cwd == self.env.cwd);
-        found.sort_by_key(|(spec, _)| std::cmp::Reverse(spec.created_at));
-        found.into_iter().map(|(spec, record)| {
-            let known = lock(&self.runs).iter().find(|run| run.spec.id == spec.id).cloned();
-            let state = known.map_or_else(
-                || {
-                    let mut state = Arc::new(State::new(spec.total));
-                    let _ = catch_up(&record, &mut state, &mut 0);
-                    state
-                },
-                |run| run.state(),
-            );
-            (spec, state)
         })
     }
 
-    /// Interrupts every run of ours, ends what any left in the background, and refuses new ones.
-    pub fn interrupt(&self, grace: Duration) {
-        lock(&self.live).closed = true;
-        for session in self.sessions() {
-            session.stop(StopReason::Interrupted, grace);
-        }
-        for guard in &lock(&self.live).guards {
-            guard.stop_all(grace);
-        }
-    }
-
-    /// The same, then waits a little longer than `grace` for the journals to close. The guards see to the rest.
-    pub fn shut_down(&self, grace: Duration) {
-        self.interrupt(grace);
-        let deadline = Instant::now() + grace + Duration::from_millis(150);
-        let is_busy = || !self.sessions().is_empty() || lock(&self.live).guards.iter().any(|guard| !guard.has_exited());
-        while is_busy() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-
-    pub fn is_closed(&self) -> bool {
-        lock(&self.live).closed
-    }
-
-    /// Has `interrupt` and `shut_down` reach a guard that belongs to no session.
-    pub fn enlist(&self, guard: &Arc<Guard>) -> Result<()> {
-        let mut live = lock(&self.live);
-        live.require_open()?;
-        live.add_guard(guard.clone());
-        Ok(())
-    }
-
-    pub fn throttle(&self, agent: &str) -> Arc<Mutex<Throttle>> {
-        lock(&self.throttles).entry(agent.to_owned()).or_default().clone()
-    }
-
-    fn create(&self, run: &Arc<Run>, mut job: Plan) -> Result<()> {
-        // Only an agent's work is dear enough to wait for the disk.
-        let durable = job.agent().is_some();
-        let unwritable = |error| run.record.unwritable(&error);
-        self.store.make_output_dir(&run.spec.output_dir)?;
-        run.record.create(&run.list, durable).map_err(unwritable)?;
-        self.remember(run.clone());
-        let owner = run.claim()?;
-        job.worktrees = worktrees::open(&owner)?;
-        self.go(owner, job, false, |job| {
-            run.record.publish(&run.spec, durable).map_err(unwritable)?;
-            job.worktrees.iter().try_for_each(crate::worktree::Store::keep_base)
-        })
-    }
-
-    /// Begins a session, calling `publish` once the run shows as running and before any item starts.
-    fn go(
+    /// Starts an owner, and waits for its first word.
+    fn hand_over(
         &self,
-        owner: Owner,
-        mut job: Plan,
-        retry_failed: bool,
-        publish: impl FnOnce(&Plan) -> Result<()>,
-    ) -> Result<()> {
-        let mut env = vec![(RUN_ID, owner.run.spec.id.clone())];
-        if let Some(agent) = job.agent() {
-            env.push((DEPTH, agent.depth.to_string()));
-            lock(&job.throttle).reopen(now_ms());
-        }
-        let guard = Arc::new(Guard::start(&env, Some(&owner.guard_lock.0))?);
-        let begin = Entry::Begin { at: now_ms(), controls: job.controls.clone(), slots: job.rules.slots, retry_failed };
-        let notes = job.notes.drain(..).map(|text| Entry::Note { text });
-        ([begin].into_iter().chain(notes).try_for_each(|entry| owner.append(entry)))
-            .map_err(|error| owner.run.record.unwritable(&error))?;
-        publish(&job)?;
-
-        let mut live = lock(&self.live);
-        live.require_open()?;
-        let session = Arc::new(Session::new(owner, job, guard.clone()));
-        live.sessions.retain(|session| session.strong_count() > 0);
-        live.sessions.push(Arc::downgrade(&session));
-        start_thread("run", move || session.drive())?;
-        live.add_guard(guard);
-        Ok(())
+        spec: &Spec,
+        folder: &Folder,
+        tie: Tie,
+        job: Job,
+        give_up: GiveUp,
+        open: impl FnOnce() -> Result<Arc<Run>>,
+    ) -> Result<Answer> {
+        let (client, is_merge) = (folder.become_client()?, matches!(job, Job::Merge(_)));
+        let config = self.env.config_file.clone().filter(|_| self.env.config_named).map(Into::into);
+        let depth = if spec.agent().is_some() { self.depth() } else { 0 };
+        let mut owners = lock(&self.owners);
+        ensure!(!owners.is_closed, "par5-mcp is shutting down. Try again once it has restarted.");
+        let starting =
+            Starting::new(&spec.id, Order { dir: folder.dir.clone().into(), config, depth, tie, job }, client)?;
+        owners.links.retain(|link| link.strong_count() > 0);
+        owners.links.push(Arc::downgrade(&starting.link));
+        drop(owners);
+        // Ctrl-C before a detached run has its id printed means that it is not wanted.
+        let is_terminal = self.front == Front::Terminal;
+        starting.answer(
+            &|| if tie == Tie::Detached { is_terminal && self.is_closed() } else { give_up() },
+            is_terminal && !is_merge,
+            open,
+        )
     }
 
-    fn sessions(&self) -> Vec<Arc<Session>> {
-        lock(&self.live).sessions.iter().filter_map(Weak::upgrade).collect()
+    fn tie(&self, settings: &Settings, detach: Option<bool>) -> Tie {
+        match (detach.unwrap_or(settings.detach), self.front) {
+            (true, _) => Tie::Detached,
+            (false, Front::Server) => Tie::Server,
+            (false, Front::Terminal) => Tie::Terminal,
+        }
+    }
+
+    /// How many agents stand between us and the person.
+    fn depth(&self) -> usize {
+        let values = ancestors_variable(DEPTH).into_iter().chain(self.env.get(DEPTH).map(Into::into));
+        values.filter_map(|value| value.to_str()?.parse().ok()).max().unwrap_or(0)
+    }
+
+    fn links(&self) -> Vec<Arc<Link>> {
+        lock(&self.owners).links.iter().filter_map(Weak::upgrade).collect()
+    }
+
+    fn attached(&self) -> impl Iterator<Item = Arc<Link>> {
+        self.links().into_iter().filter(|link| link.tie != Tie::Detached)
     }
 
     /// Gives the one handle that this process has for the run.
@@ -337,19 +349,36 @@ impl Engine {
         run
     }
 
-    /// At most once an hour. Never on bad settings, whose `keep_days` is unknown.
+    /// At most once an hour.
     fn prune(&self, settings: &Settings) {
-        let (Some(keep), Ok(())) = (settings.keep, settings.check()) else { return };
+        let Some(keep) = settings.keep else { return };
         let mut pruned = lock(&self.pruned);
-        if pruned.is_none_or(|at| at.elapsed() > keep.min(Duration::from_hours(1))) {
+        if pruned.is_none_or(|at| at.elapsed() > keep.time.min(Duration::from_hours(1))) {
             *pruned = Some(Instant::now());
             drop(pruned);
-            self.store.prune(keep);
+            prune::prune(&self.store, keep);
         }
     }
 }
 
-fn depth(env: &Environment) -> usize {
-    let values = ancestors_variable(DEPTH).into_iter().chain(env.get(DEPTH).map(Into::into));
-    values.filter_map(|value| value.to_str()?.parse().ok()).max().unwrap_or(0)
+/// Stored runs, newest first.
+pub struct Listing<'a> {
+    engine: &'a Engine,
+    runs: Vec<(Spec, Folder)>,
+    /// Why each record that could not be listed could not.
+    pub damaged: Vec<String>,
+}
+
+impl Listing<'_> {
+    pub fn total(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// Each journal is read only when its turn comes.
+    pub fn from(&self, offset: usize) -> impl Iterator<Item = (&Spec, Arc<State>)> {
+        self.runs.iter().skip(offset).map(|(spec, folder)| {
+            let known = lock(&self.engine.runs).iter().find(|run| run.spec.id == spec.id).cloned();
+            (spec, known.map_or_else(|| Run::glance(folder, spec.total), |run| run.state()))
+        })
+    }
 }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::config::MAX_CONCURRENCY;
 use crate::run::state::Status;
-use crate::worktree::Outcome;
+use crate::worktree::MergeResult;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Param {
@@ -59,6 +59,10 @@ pub const CONCURRENCY: Param =
     optional("concurrency", Kind::Whole(1, MAX_CONCURRENCY as i64), "Items at once. Default 10");
 pub const TIMEOUT: Param = optional("timeout_seconds", Kind::Amount, "Limit per attempt; 0 = none");
 pub const MAX_ITEMS: Param = optional("max_items", FROM_1, "Pilot: run this many and leave the rest for a resume");
+pub const CHECK_CONCURRENCY: Param =
+    optional("check_concurrency", Kind::Whole(1, MAX_CONCURRENCY as i64), "Checks at once, if fewer than the items");
+pub const DETACH: Param = optional("detach", Kind::Switch, "Go on when the client is gone, and wait out usage limits");
+pub const DRAIN: Param = optional("drain", Kind::Switch, "Let the running items finish first");
 pub const LAUNCHER: Param = optional("launcher", Kind::Text, "Run through this launcher of par5.toml");
 pub const MODEL: Param = optional("model", Kind::Text, "The CLI's name for the model");
 pub const MAX_COST: Param = optional("max_cost_usd", Kind::Amount, "Start nothing new once the run will cost this");
@@ -73,8 +77,10 @@ pub const RUN: &[Param] = &[
     MAX_ITEMS,
     optional("dry_run", Kind::Switch, "Show what would run, and start nothing"),
     optional("check", Kind::Text, "Shell command (may use $item) that must pass after each item"),
+    CHECK_CONCURRENCY,
     optional("worktree", Kind::Switch, "Isolate each item's edits in a git worktree, to merge afterwards"),
     LAUNCHER,
+    DETACH,
 ];
 
 pub const AGENT: &[Param] = &[
@@ -88,11 +94,13 @@ pub const AGENT: &[Param] = &[
 pub const RESUME: &[Param] = &[
     optional("retry_failed", Kind::Switch, "Also run failed and timed-out items"),
     CONCURRENCY,
+    CHECK_CONCURRENCY,
     TIMEOUT,
     MODEL,
     MAX_ITEMS,
     MAX_COST,
     MAX_TOKENS,
+    DETACH,
 ];
 
 pub const MERGE: &[Param] = &[
@@ -109,11 +117,11 @@ pub const MERGE: &[Param] = &[
 ];
 
 /// An item's status, or what a merge made of it.
-const STATUSES: [&str; Status::NAMES.len() + Outcome::NAMES.len()] = {
+const STATUSES: [&str; Status::NAMES.len() + MergeResult::NAMES.len()] = {
     let mut names = [""; _];
     let (statuses, outcomes) = names.split_at_mut(Status::NAMES.len());
     statuses.copy_from_slice(&Status::NAMES);
-    outcomes.copy_from_slice(&Outcome::NAMES);
+    outcomes.copy_from_slice(&MergeResult::NAMES);
     names
 };
 

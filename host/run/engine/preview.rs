@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use crate::adapters::Request;
 use crate::lists::{List, Row};
-use crate::run::attempt::workspace::{point, pointed_row};
-use crate::run::plan::{Plan, Task};
+use crate::run::attempt::{point, pointed_row};
+use crate::run::plan::{Doer, Plan};
 use crate::run::state::Spec;
 
 const SHOWN: usize = 5;
@@ -15,6 +15,9 @@ pub struct Preview {
     /// How many items would run, and how many at once.
     pub count: usize,
     pub slots: usize,
+    /// How many checks at once, if that is fewer.
+    pub checks: Option<usize>,
+    pub is_detached: bool,
     pub notes: Vec<String>,
     pub items: Vec<Planned>,
 }
@@ -31,27 +34,29 @@ pub struct Planned {
 }
 
 impl Preview {
-    pub fn new(spec: Spec, job: Plan, list: &List) -> Self {
-        let count = job.rules.max_items.unwrap_or(usize::MAX).min(list.len());
+    pub fn new(spec: Spec, plan: Plan, list: &List, is_detached: bool) -> Self {
+        let count = plan.rules.max_items.unwrap_or(usize::MAX).min(list.len());
         let items = (1..=count.min(SHOWN)).map(|index| {
             let pointed = spec.base.as_ref().map(|base| point(base, list, index, "/WORKTREE".as_ref()));
-            let planned = plan(&spec, &job, &pointed_row(list, index, pointed.as_deref().unwrap_or_default()));
+            let planned = planned(&spec, &plan, &pointed_row(list, index, pointed.as_deref().unwrap_or_default()));
             let planned =
                 planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
             Planned { index, item: String::from_utf8_lossy(list.item(index)).into_owned(), ..planned }
         });
-        Self { items: items.collect(), count, slots: job.rules.slots.min(count), notes: job.notes, spec }
+        let slots = plan.rules.slots.min(count);
+        let checks = plan.rules.checks.filter(|checks| *checks < slots);
+        Self { items: items.collect(), count, slots, checks, is_detached, notes: plan.notes, spec }
     }
 }
 
-fn plan(spec: &Spec, job: &Plan, row: &Row) -> Result<Planned> {
-    let (command, stdin) = match &job.task {
-        Task::Shell(command) => (command.show(row, &spec.cwd)?, None),
-        Task::Agent(agent) => {
+fn planned(spec: &Spec, plan: &Plan, row: &Row) -> Result<Planned> {
+    let (command, stdin) = match &plan.doer {
+        Doer::Shell(command) => (command.show(row, &spec.cwd)?, None),
+        Doer::Agent(agent) => {
             let request = agent.request(row, None, &spec.output_dir)?;
-            agent.show(&Request { budget_usd: job.rules.budget.cost_usd, ..request })?
+            agent.show(&Request { budget_usd: plan.rules.budget.cost_usd, ..request })?
         }
     };
-    let check = job.check.as_ref().map(|check| check.show(row, &spec.cwd)).transpose()?;
+    let check = plan.check.as_ref().map(|check| check.show(row, &spec.cwd)).transpose()?;
     Ok(Planned { command: Some(command), stdin, check, ..Planned::default() })
 }

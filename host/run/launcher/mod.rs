@@ -1,28 +1,22 @@
 //! Where a run's processes go: here, through a wrapper, or to a cluster.
 
 mod allocation;
+mod share;
 mod slurm;
 
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
+use self::slurm::Slurm;
+pub use self::slurm::Wish;
 use crate::config::{Environment, LauncherKind, Settings};
 use crate::process::{Launch, Shell, find_program};
-use crate::run::launcher::slurm::Slurm;
-use crate::run::owner::session::Session;
-use crate::run::state::StopReason;
 
 pub enum Launcher {
     Local,
     Prefix(Vec<OsString>),
     Slurm(Box<Slurm>),
-}
-
-/// A slot's right to start processes, for one attempt.
-pub struct Place<'a> {
-    launcher: &'a Launcher,
-    slot: usize,
 }
 
 impl Launcher {
@@ -47,39 +41,29 @@ impl Launcher {
         }
     }
 
-    /// Waits until one of the session's `slots` can start processes. `None` if the run halts first.
-    pub fn enter(&self, session: &Session, slot: usize, slots: usize) -> Option<Place<'_>> {
-        let entered = if let Self::Slurm(slurm) = self { slurm.enter(session, slot, slots) } else { Ok(true) };
-        let entered = entered.map_err(|error| session.halt(StopReason::Error.because(format!("{error:#}")))).ok()?;
-        entered.then(|| Place { launcher: self, slot })
+    pub fn has_seats(&self) -> bool {
+        matches!(self, Self::Slurm(_))
     }
 
-    /// The slot must have its place.
-    pub fn wrap(&self, slot: usize, launch: Launch) -> Launch {
+    /// Waits for seats, and gives their number.
+    pub fn allocate(&self, wish: &Wish) -> Result<usize> {
+        if let Self::Slurm(slurm) = self { slurm.allocate(wish) } else { Ok(0) }
+    }
+
+    pub fn wrap(&self, seat: Option<usize>, launch: Launch) -> Launch {
         match self {
             Self::Local => launch,
             Self::Prefix(prefix) => Launch { argv: [&prefix[..], &launch.argv].concat(), direct: None, ..launch },
-            Self::Slurm(slurm) => Launch { route: Some(slurm.route(slot)), ..launch },
+            Self::Slurm(slurm) => {
+                Launch { route: Some(slurm.route(seat.expect("a cluster's slot has a seat"))), ..launch }
+            }
         }
-    }
-
-    /// Whether an item whose route ended with no word from the node should run again.
-    pub fn stranded(&self, slot: usize, index: usize, started: bool, why: &str) -> bool {
-        matches!(self, Self::Slurm(slurm) if slurm.stranded(slot, index, started, why))
     }
 
     /// Gives back what it holds, once the run's processes have ended.
     pub fn close(&self) {
         if let Self::Slurm(slurm) = self {
             slurm.close();
-        }
-    }
-}
-
-impl Drop for Place<'_> {
-    fn drop(&mut self) {
-        if let Launcher::Slurm(slurm) = self.launcher {
-            slurm.leave(self.slot);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One owner's turn at merging a run, from its `Merging` to its `MergeEnd`.
+//! One merge, from its `Merging` to its `MergeEnd`.
 
 use std::cell::{Cell, RefCell};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -8,65 +8,58 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::config::{self, Settings};
+use super::edits::{self, Journal};
+use super::link::Word;
+use super::{Owner, Parting, RUN_ID};
+use crate::config::{self, LauncherKind};
 use crate::process::{Ending, GRACE, Guard, Launch, Shell, end_marked};
-use crate::run::engine::Engine;
-use crate::run::engine::options::MergeOptions;
+use crate::run::attempt::{BUG, failure, require_setup, script};
 use crate::run::launcher::Launcher;
-use crate::run::owner::edits as worktrees;
-use crate::run::owner::session::RUN_ID;
-use crate::run::record::{Owner, Run};
-use crate::run::state::{Entry, Item, MergeEnd, State, Status, seconds};
-use crate::system::start_thread;
+use crate::run::options::MergeOptions;
+use crate::run::record::Record;
+use crate::run::state::{Entry, Halt, Item, MergeEnd, MergeFailure, Spec, State, Status, seconds};
 use crate::template::{Role, without_items};
-use crate::worktree::{Candidate, Check, Merge, Outcome, Outcomes, Preparation, Store};
+use crate::worktree::{Candidate, Check, Edits, Merge, MergeResult, MergeResults, Preparation};
 
-/// Between two looks for a request to cancel.
-const PACE: Duration = Duration::from_millis(100);
-
-struct Merger {
-    engine: Arc<Engine>,
-    owner: Owner,
+struct Merger<'a> {
+    owner: &'a Owner,
+    record: Record,
+    journal: RefCell<Journal<'a>>,
     guard: Arc<Guard>,
     /// A check runs the items' code, so it gets the wrapper that they had. It needs no cluster.
     launcher: Launcher,
     shell: Shell,
-    worktree: config::Worktree,
-    options: MergeOptions,
+    options: &'a MergeOptions,
 }
 
-impl Engine {
-    /// Starts the merge. `Run::wait` says when it has ended, and `State::last_merge` how.
-    pub fn merge(self: &Arc<Self>, settings: &Settings, run: &Arc<Run>, options: MergeOptions) -> Result<()> {
-        settings.check()?;
-        let id = run.spec.short_id();
-        ensure!(run.spec.base.is_some(), "run {id} had no worktrees, so its edits are already in place.");
-        ensure!(
-            !options.discard || (options.check.is_none() && options.union.is_empty()),
-            "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
-        );
-        ensure!(
-            !options.check.as_deref().is_some_and(wants_an_item),
-            "a merge's check runs on all items together, so it has no item. Check the whole project."
-        );
-        let is_cluster = |name: &str| {
-            settings.launchers.get(name).is_some_and(|it| matches!(it.kind, config::LauncherKind::Slurm(_)))
-        };
-        let launcher = run.spec.launcher.as_deref().filter(|name| options.check.is_some() && !is_cluster(name));
-        let shell = Launcher::shell(&self.env, settings, launcher)?;
-        let launcher = Launcher::prepare(&self.env, settings, launcher)?;
-        let owner = run.claim()?;
-        run.peek(|state| check_indexes(state, &options))?;
-        if owner.after_crash {
-            end_marked(RUN_ID, &run.spec.id);
-        }
-        let guard = Arc::new(Guard::start(&[(RUN_ID, run.spec.id.clone())], Some(&owner.guard_lock.0))?);
-        self.enlist(&guard)?;
-        owner.append(Entry::Merging { step: "merging".into() }).map_err(|error| run.record.unwritable(&error))?;
-        let worktree = settings.worktree.clone();
-        let merger = Merger { engine: self.clone(), owner, guard, launcher, shell, worktree, options };
-        start_thread("merge", move || merger.drive())
-    }
+/// Refuses what cannot work, before an owner is started for it.
+pub fn check_merge(spec: &Spec, state: &State, options: &MergeOptions) -> Result<()> {
+    ensure!(spec.base.is_some(), "run {} had no worktrees, so its edits are already in place.", spec.short_id());
+    ensure!(
+        !options.discard || (options.check.is_none() && options.union.is_empty()),
+        "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
+    );
+    ensure!(
+        !options.check.as_deref().is_some_and(wants_an_item),
+        "a merge's check runs on all items together, so it has no item. Check the whole project."
+    );
+    if state.is_active() { Ok(()) } else { check_indexes(state, options) }
+}
+
+pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
+    let (spec, Owner { env, settings, .. }) = (owner.folder.spec()?, owner);
+    let is_cluster =
+        |name: &str| settings.launchers.get(name).is_some_and(|it| matches!(it.kind, LauncherKind::Slurm(_)));
+    let name = spec.launcher.as_deref().filter(|name| options.check.is_some() && !is_cluster(name));
+    let (launcher, shell) = (Launcher::prepare(env, settings, name)?, Launcher::shell(env, settings, name)?);
+    let (mut writer, mut state) = owner.claim(&spec)?;
+    let guard = owner.start_guard(&spec, &writer, None, 1)?;
+    let record = Record::read(owner.folder.clone(), spec)?;
+    let mut journal = Journal { writer: &mut writer, state: &mut state };
+    journal.append(vec![Entry::Merging { stage: "merging".into() }])?;
+    owner.say(&Word::Begun { offset: journal.writer.length });
+    Merger { owner, record, journal: RefCell::new(journal), guard: guard.clone(), launcher, shell, options }.drive();
+    Ok(owner.release(writer, guard))
 }
 
 /// `$item` may also be a variable of the check's own, as in `for item in`.
@@ -93,60 +86,67 @@ fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
     Ok(())
 }
 
-impl Merger {
+impl Merger<'_> {
     fn drive(self) {
         let end = RefCell::new(MergeEnd { dry_run: self.options.dry_run, ..MergeEnd::default() });
-        let result = catch_unwind(AssertUnwindSafe(|| self.work(&end)))
-            .unwrap_or_else(|_| Err(anyhow!("par5-mcp met a bug, which its stderr describes.")));
-        let end = MergeEnd { error: result.err().map(|error| format!("{error:#}")), ..end.into_inner() };
-        // In this order, a server that is shutting down waits for the entry. Without it, the merge reads as interrupted.
-        self.guard.stop_all(GRACE);
-        let _ = self.owner.append(Entry::MergeEnd(Arc::new(end)));
+        let result = catch_unwind(AssertUnwindSafe(|| self.work(&end))).unwrap_or_else(|_| Err(anyhow!(BUG)));
+        let failure = result.err().map(|error| match self.owner.steering.stop.get() {
+            Some(Halt::Cancelled) if !self.record.has_loose_ends() => MergeFailure::Cancelled,
+            Some(_) => MergeFailure::Interrupted,
+            None => MergeFailure::Error(format!("{error:#}")),
+        });
         self.guard.close(GRACE);
+        if self.guard.was_killed() {
+            end_marked(RUN_ID, &self.record.spec.id);
+        }
+        self.append(Entry::MergeEnd(Arc::new(MergeEnd { failure, ..end.into_inner() })));
     }
 
     fn work(&self, end: &RefCell<MergeEnd>) -> Result<()> {
-        let MergeOptions { dry_run, discard, .. } = self.options;
-        let record = &mut |outcomes: &Outcomes| {
+        let MergeOptions { dry_run, discard, .. } = *self.options;
+        let record = &mut |outcomes: &MergeResults| {
             end.borrow_mut().add(outcomes);
-            if dry_run { Ok(()) } else { worktrees::record_outcomes(&self.owner, outcomes) }
+            if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(outcomes) }
         };
-        let run = &self.owner.run;
+        let run = &self.record;
         // Discarding is the one way to be rid of a run whose repository has been deleted.
         let is_gone = run.spec.base.as_ref().is_some_and(|base| !base.git_dir.is_dir());
-        let store = if discard && is_gone { None } else { worktrees::open(&self.owner)? };
+        let runner = self.guard.chores(edits::git_limit(self.options.timeout_seconds.and_then(config::unless_zero)));
+        let store = if discard && is_gone { None } else { edits::open(run, runner, &mut self.journal.borrow_mut())? };
         if let Some(store) = store.as_ref().filter(|_| !dry_run) {
             store.finish_merge(record)?;
         }
-        let (candidates, mut decided) = run.peek(|state| self.choose(state));
+        let (candidates, mut decided) = self.choose(self.journal.borrow().state);
         if discard {
-            decided.extend(candidates.iter().map(|candidate| (candidate.index, Outcome::Discarded)));
+            decided.extend(candidates.iter().map(|candidate| (candidate.index, MergeResult::Discarded)));
         } else if let Some(store) = store.as_ref().filter(|_| !candidates.is_empty()) {
             self.merge(store, &candidates, record)?;
             end.borrow_mut().checked = self.options.check.is_some();
         }
         record(&decided)?;
         let abandoned = discard && self.options.indexes.is_none();
-        store.filter(|_| !dry_run).map_or(Ok(()), |store| worktrees::drop_spent_refs(run, &store, abandoned))
+        store
+            .filter(|_| !dry_run)
+            .map_or(Ok(()), |store| edits::drop_spent_refs(run, self.journal.borrow().state, &store, abandoned))
     }
 
     /// The changes to deal with, in list order, and the chosen items that have none.
-    fn choose(&self, state: &State) -> (Vec<Candidate>, Outcomes) {
-        let MergeOptions { indexes, check, discard, .. } = &self.options;
+    fn choose(&self, state: &State) -> (Vec<Candidate>, MergeResults) {
+        let MergeOptions { indexes, check, discard, .. } = self.options;
         let is_chosen = |index: usize, item: &Item| match (indexes, item.merge()) {
             (Some(indexes), _) => indexes.contains(&index),
             _ if *discard => item.change().is_some(),
             // What broke one check must not slip in with the next call that has none.
-            (None, Some(Outcome::MergeCheckFailed { .. })) if check.is_none() => false,
+            (None, Some(MergeResult::MergeCheckFailed { .. })) if check.is_none() => false,
             (None, _) => item.status == Status::Ok,
         };
-        let (mut candidates, mut unchanged) = (Vec::new(), Outcomes::new());
+        let (mut candidates, mut unchanged) = (Vec::new(), MergeResults::new());
         for (index, item) in state.items().filter(|(index, item)| is_chosen(*index, item)) {
             let edit = item.edit.as_deref().cloned().unwrap_or_default();
             match edit.change {
                 _ if edit.is_settled() => {}
                 Some(change) => candidates.push(Candidate { index, commit: change.commit, since: edit.landed }),
-                None => drop(unchanged.insert(index, Outcome::Unchanged)),
+                None => drop(unchanged.insert(index, MergeResult::Unchanged)),
             }
         }
         (candidates, unchanged)
@@ -154,14 +154,14 @@ impl Merger {
 
     fn merge(
         &self,
-        store: &Store,
+        store: &Edits,
         candidates: &[Candidate],
-        record: &mut dyn FnMut(&Outcomes) -> Result<()>,
+        record: &mut dyn FnMut(&MergeResults) -> Result<()>,
     ) -> Result<()> {
         let setup = |text: &str, root: &Path| {
             self.announce("setting up a worktree for the check".into());
             let output = self.new_output("setup");
-            worktrees::require_setup(self.run(worktrees::script(&self.shell, text, root, &output))?, &output)
+            require_setup(self.run(script(&self.shell, text, root, &output))?, &output)
         };
         let (checks, slowest_pass) = (Cell::new(0), Cell::new(None));
         let check = |folder: &Path| {
@@ -172,7 +172,11 @@ impl Merger {
             slowest_pass.set(slowest_pass.get().max(failure.is_none().then(|| began.elapsed())));
             Ok(failure)
         };
-        let preparation = Preparation { copy: &self.worktree.copy, setup: self.worktree.setup.as_deref(), run: &setup };
+        let preparation = Preparation {
+            copy: &self.owner.settings.worktree.copy,
+            setup: self.owner.settings.worktree.setup.as_deref(),
+            run: &setup,
+        };
         let merge = Merge {
             candidates,
             union: &self.options.union,
@@ -189,41 +193,38 @@ impl Merger {
         match self.run(Launch {
             sweep: true,
             timeout,
-            ..worktrees::script(&self.shell, &without_items(text, Role::Check), folder, &output)
+            ..script(&self.shell, &without_items(text, Role::Check), folder, &output)
         })? {
             Ending::TimedOut => {
                 let limit = seconds(timeout.unwrap_or_default());
                 Ok(Some(format!("timed out after {limit} (timeout_seconds sets that; output in {})", output.display())))
             }
-            how => worktrees::failure(how, &output),
+            how => failure(how, &output),
         }
     }
 
     fn run(&self, launch: Launch) -> Result<Ending> {
-        let running = self.guard.launch(self.launcher.wrap(1, launch));
-        loop {
-            if let Some(ended) = running.wait(PACE) {
-                return self.proceed().map(|()| ended.how);
-            }
-            if self.proceed().is_err() {
-                running.stop();
-            }
-        }
+        let how = self.guard.run(self.launcher.wrap(None, launch)).how;
+        self.proceed().map(|()| how)
     }
 
     fn proceed(&self) -> Result<()> {
-        ensure!(!self.engine.is_closed(), MergeEnd::INTERRUPTED);
-        ensure!(!self.owner.run.record.cancel_request().exists(), MergeEnd::CANCELLED);
+        ensure!(self.owner.steering.stop.get().is_none(), "the merge was stopped.");
         Ok(())
     }
 
-    fn announce(&self, step: String) {
-        let _ = self.owner.append(Entry::Merging { step });
+    fn announce(&self, stage: String) {
+        self.append(Entry::Merging { stage });
+    }
+
+    /// The front end is told what the disk refuses.
+    fn append(&self, entry: Entry) {
+        let _ = self.journal.borrow_mut().append(vec![entry]);
     }
 
     /// An earlier merge's reply may name any that exists.
     fn new_output(&self, kind: &str) -> PathBuf {
-        let path = |number| self.owner.run.spec.output_dir.join(format!("merge-{kind}-{number}.txt"));
+        let path = |number| self.record.spec.output_dir.join(format!("merge-{kind}-{number}.txt"));
         (1..u32::MAX).map(path).find(|path| !path.exists()).unwrap_or_else(|| path(0))
     }
 }

@@ -155,6 +155,11 @@ impl Agent {
         Ok((words.collect::<Vec<_>>().join(" "), process.stdin))
     }
 
+    /// What expanding its arguments brought in.
+    pub fn secrets(&self) -> Vec<String> {
+        self.args.secrets()
+    }
+
     /// Fills in the cost from `prices` where the CLI gives none.
     pub fn price(&self, reported: &adapters::Usage) -> Usage {
         let cached = reported.cached_tokens.min(reported.input_tokens);

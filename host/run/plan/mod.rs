@@ -10,31 +10,25 @@ mod schema;
 pub use self::agent::{Agent, DEPTH};
 pub use self::agents::Agents;
 
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::config::{self, Settings};
+use crate::config;
 use crate::lists::Row;
 use crate::process::{Ending, Shell, capture};
-use crate::run::engine::Engine;
 use crate::run::launcher::Launcher;
-use crate::run::schedule::{Budget, Rules, Throttle};
-use crate::run::state::{Controls, Spec};
+use crate::run::schedule::{Budget, Rules, Worker, Workplace};
+use crate::run::state::{Controls, Spec, Step};
 use crate::system::slots_allowed;
 use crate::template::{Command, Role};
-use crate::worktree::Store;
 
 pub struct Plan {
-    pub task: Task,
+    pub doer: Doer,
     pub check: Option<Command>,
     pub launcher: Launcher,
     pub shell: Shell,
-    pub throttle: Arc<Mutex<Throttle>>,
     pub worktree: config::Worktree,
-    /// Opened once the run has an owner.
-    pub worktrees: Option<Store>,
     pub controls: Controls,
     pub rules: Rules,
     pub timeout: Option<Duration>,
@@ -43,26 +37,32 @@ pub struct Plan {
     pub notes: Vec<String>,
 }
 
-pub enum Task {
+/// What does the work.
+pub enum Doer {
     Shell(Command),
     Agent(Box<Agent>),
 }
 
 impl Plan {
-    pub fn prepare(engine: &Engine, settings: &Settings, spec: &Spec, controls: Controls) -> Result<Self> {
+    pub fn prepare(
+        agents: Agents,
+        spec: &Spec,
+        controls: Controls,
+        depth: usize,
+        give_up: &dyn Fn() -> bool,
+    ) -> Result<Self> {
+        let Agents { env, settings, .. } = agents;
         ensure!(spec.cwd.is_dir(), "the run's folder {} no longer exists. Restore it.", spec.cwd.display());
-        let is_set = |name: &str| engine.env.is_set(name);
+        let is_set = |name: &str| env.is_set(name);
         let command = |text: &str, role| Command::parse(text, role, &spec.columns, &is_set);
         let mut notes = Vec::new();
         let mut slots = controls.concurrency.unwrap_or(settings.concurrency);
-        let (task, budget, idle) = if let Some(agent) =
-            Agent::prepare(engine.agents(settings), spec, &controls, engine.depth(), &mut notes)?
-        {
+        let (doer, budget, idle) = if let Some(agent) = Agent::prepare(agents, spec, &controls, depth, &mut notes)? {
             slots = slots.min(agent.config.max_concurrency.unwrap_or(slots));
             let budget = agent.budget(&controls, &mut notes)?;
             // A refusal that holds for every item, such as of an access level, is one error and not one for each.
             agent.adapter.start(&agent.request(&Row::sample(b"1", spec.columns.len()), None, &spec.output_dir)?)?;
-            (Task::Agent(Box::new(agent)), budget, settings.agent_idle.filter(|_| controls.timeout_seconds.is_none()))
+            (Doer::Agent(Box::new(agent)), budget, settings.agent_idle.filter(|_| controls.timeout_seconds.is_none()))
         } else {
             ensure!(!spec.template().trim().is_empty(), "the command is empty. Give one, such as `wc -l $item`.");
             ensure!(
@@ -71,7 +71,7 @@ impl Plan {
             );
             let command = command(spec.template(), Role::Work)?;
             notes.extend(command.remark(spec.total));
-            (Task::Shell(command), Budget::default(), None)
+            (Doer::Shell(command), Budget::default(), None)
         };
         let wanted = slots.min(spec.total).max(1);
         let slots = slots_allowed(wanted);
@@ -80,21 +80,34 @@ impl Plan {
                 "The limit on open files allows {slots} items at once, not {wanted}. Raise `ulimit -n`."
             ));
         }
-        let (retries, max_failures, max_items) = (spec.retries, spec.max_failures, controls.max_items);
         let check =
             spec.check.as_deref().map(|check| command(check, Role::Check)).transpose().context("in the check")?;
-        if let (Task::Agent(_), Some(check)) = (&task, &check) {
-            require_syntax(engine, settings, spec, check)?;
+        if let (Doer::Agent(_), Some(check)) = (&doer, &check) {
+            require_syntax(agents, spec, check, give_up)?;
         }
+        ensure!(
+            check.is_some() || controls.check_concurrency.is_none(),
+            "check_concurrency needs a check, and this run has none. Leave it out."
+        );
+        let launcher = Launcher::prepare(env, settings, spec.launcher.as_deref())?;
+        let rules = Rules {
+            slots,
+            retries: spec.retries,
+            max_failures: spec.max_failures,
+            max_items: controls.max_items,
+            checks: check.as_ref().map(|_| controls.check_concurrency.unwrap_or(slots)),
+            agent: if let Doer::Agent(agent) = &doer { Some(worker(agent, &controls)) } else { None },
+            budget,
+            workplace: Workplace { worktree: spec.base.is_some(), seat: launcher.has_seats() },
+            is_detached: false,
+        };
         Ok(Self {
-            task,
+            doer,
             check,
-            launcher: Launcher::prepare(&engine.env, settings, spec.launcher.as_deref())?,
+            launcher,
             worktree: settings.worktree.clone(),
-            worktrees: None,
-            shell: Launcher::shell(&engine.env, settings, spec.launcher.as_deref())?,
-            throttle: engine.throttle(spec.agent().unwrap_or_default()),
-            rules: Rules { slots, retries, max_failures, max_items, budget },
+            shell: Launcher::shell(env, settings, spec.launcher.as_deref())?,
+            rules,
             timeout: controls.timeout_seconds.and_then(config::unless_zero),
             controls,
             idle,
@@ -102,20 +115,47 @@ impl Plan {
         })
     }
 
+    /// `None` for an agent's work.
+    pub fn command(&self, step: Step) -> Option<&Command> {
+        match (step, &self.doer) {
+            (Step::Work, Doer::Shell(command)) => Some(command),
+            (Step::Work, Doer::Agent(_)) => None,
+            (Step::Check, _) => self.check.as_ref(),
+        }
+    }
+
+    /// The longest that one of an item's processes may be silent.
+    pub fn patience(&self) -> Option<Duration> {
+        self.timeout.or(self.idle)
+    }
+
     pub fn agent(&self) -> Option<&Agent> {
-        match &self.task {
-            Task::Shell(_) => None,
-            Task::Agent(agent) => Some(agent),
+        match &self.doer {
+            Doer::Shell(_) => None,
+            Doer::Agent(agent) => Some(agent),
         }
     }
 }
 
+fn worker(Agent { config, adapter, .. }: &Agent, controls: &Controls) -> Worker {
+    Worker {
+        name: config.name.clone(),
+        model: controls.model.clone().or(config.model.clone()),
+        reports_tokens: adapter.manifest.reports_tokens && adapter.reads_output(),
+    }
+}
+
 /// A check that the shell cannot parse would fail every agent's work, after it had been paid for.
-fn require_syntax(engine: &Engine, settings: &Settings, spec: &Spec, check: &Command) -> Result<()> {
+fn require_syntax(
+    Agents { env, settings, .. }: Agents,
+    spec: &Spec,
+    check: &Command,
+    give_up: &dyn Fn() -> bool,
+) -> Result<()> {
     let Ok(text) = check.show(&Row::sample(b"1", spec.columns.len()), &spec.cwd) else { return Ok(()) };
-    let parse = engine.shell(settings)?.parsing(&text);
+    let parse = Shell::here(settings.shell.as_deref(), env.search_path())?.parsing(&text);
     // Whatever else keeps the shell from running is for the run itself to report.
-    let Ok(output) = capture(parse, &spec.cwd, &engine.env.temp_dir(), 1 << 20, &|| engine.is_closed()) else {
+    let Ok(output) = capture(parse, &spec.cwd, &env.temp_dir(), 1 << 20, give_up) else {
         return Ok(());
     };
     ensure!(

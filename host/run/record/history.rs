@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufRead, BufReader};
 
 use anyhow::{Context, Result};
 
-use super::run::Run;
-use crate::run::state::{Entry, Status};
+use super::Run;
+use super::replay::Replay;
+use crate::run::state::{Entry, Start, State, Status};
 
 /// When an attempt held its slot.
 pub struct Span {
@@ -21,29 +21,33 @@ pub struct Span {
 impl Run {
     /// In the order that they started. Those still running end `now`.
     pub fn history(&self, now: u64) -> Result<Vec<Span>> {
-        let is_active = self.peek(crate::run::State::is_active);
-        let journal = File::open(self.record.journal()).with_context(|| self.record.unreadable())?;
+        let is_active = self.peek(State::is_active);
         let (mut spans, mut open, mut last) = (Vec::<Span>::new(), HashMap::new(), 0);
-        for line in BufReader::new(journal).split(b'\n') {
-            match serde_json::from_slice(&line?) {
-                Ok(Entry::Start { at, index, slot }) if (1..=self.list.len()).contains(&index) => {
-                    open.insert(index, spans.len());
-                    spans.push(Span { index, slot, start: at, end: at, status: Status::Interrupted });
+        let visit = |entry: &Entry, _| {
+            match *entry {
+                Entry::Start(Start { at, index, slot, .. }) => {
+                    open.entry(index).or_insert_with(|| {
+                        spans.push(Span { index, slot, start: at, end: at, status: Status::Interrupted });
+                        spans.len() - 1
+                    });
                     last = at;
                 }
-                Ok(Entry::End(end)) => {
-                    if let Some(at) = open.remove(&end.index) {
+                Entry::End(ref end) => {
+                    if let Some(at) = (end.status != Status::Running).then(|| open.remove(&end.index)).flatten() {
                         // An item goes back to pending after an attempt that is to be repeated.
                         let failed = end.status == Status::Pending && end.error.is_some();
                         (spans[at].end, spans[at].status) = (end.at, if failed { Status::Failed } else { end.status });
                     }
                     last = end.at;
                 }
-                // What a killed owner left open lasted at least until its last entry.
-                Ok(Entry::Begin { .. }) => open.drain().for_each(|(_, at)| spans[at].end = last),
+                // What an owner left open lasted at least until its last entry.
+                Entry::Begin(_) => open.drain().for_each(|(_, at)| spans[at].end = last),
                 _ => {}
             }
-        }
+            true
+        };
+        let read = |journal| Replay::new(self.spec.total).read(journal, visit);
+        File::open(self.folder.journal()).and_then(read).with_context(|| self.folder.unreadable())?;
         for at in open.into_values() {
             (spans[at].end, spans[at].status) =
                 if is_active { (now, Status::Running) } else { (last, Status::Interrupted) };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::lists::List;
 use crate::system::FOLDS_CASE;
-use crate::worktree::Store;
+use crate::worktree::Edits;
 
 #[derive(Debug, Clone, Copy, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,7 +59,7 @@ impl Outputs {
     /// The latest attempt's file.
     pub fn path(&self, index: usize, stream: Stream) -> PathBuf {
         if stream == Stream::Patch {
-            return Store::patch_path(&self.git_folder, index);
+            return Edits::patch_path(&self.git_folder, index);
         }
         self.dir.join(format!("{}.{}", self.name(index), stream.suffix()))
     }

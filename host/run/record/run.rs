@@ -1,76 +1,87 @@
-//! A run as this process sees it, whoever owns it.
+//! A run as a reader sees it, whoever owns it.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Deref;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::Result;
 
+use super::replay::Replay;
+use super::{Folder, Record, Unrecorded};
 use crate::lists::List;
-use crate::run::record::journal::{self, Journal};
-use crate::run::record::{Folder, GUARD_LOCK, Lock, OWNER_LOCK, Outputs};
-use crate::run::state::{Entry, Item, Spec, State};
+use crate::run::state::{Entry, Item, State};
+use crate::system::files::identity;
 use crate::system::lock;
 
+/// For an owner whose client has gone to stop its items and save their work.
+const ORPHAN_PATIENCE: Duration = Duration::from_secs(10);
+
 pub struct Run {
-    pub spec: Spec,
-    pub list: Arc<List>,
-    pub outputs: Outputs,
-    pub record: Folder,
-    inner: Mutex<Inner>,
+    record: Record,
+    reader: Mutex<Reader>,
     released: Condvar,
 }
 
-struct Inner {
-    /// Copied on write, so a reader's snapshot costs nothing unless the run moves on meanwhile.
-    state: Arc<State>,
-    /// How much of the journal `state` holds.
-    offset: u64,
-    /// While this process owns the run.
-    journal: Option<Journal>,
+/// Follows a journal.
+struct Reader {
+    replay: Replay,
+    /// Kept open, so that a run whose record is deleted can still be followed.
+    file: Option<File>,
+    /// How many owners that this process started are at work on it: one, or for a moment two.
+    ours: usize,
+    /// The state has entries that the file lacks, so the two part ways if the file grows.
+    is_told: bool,
+    horizon: Horizon,
 }
 
-/// The right to write to a run's journal. There is at most one, across all processes.
-pub struct Owner {
-    pub run: Arc<Run>,
-    pub guard_lock: Lock,
-    /// Whether the last owner died without closing the journal.
-    pub after_crash: bool,
-    lock: Lock,
+/// How far a reader goes that cares for one turn alone.
+#[derive(Clone, Copy, PartialEq)]
+enum Horizon {
+    None,
+    /// To the next turn that begins after this offset.
+    After(u64),
+    Reached,
+}
+
+impl Deref for Run {
+    type Target = Record;
+
+    fn deref(&self) -> &Record {
+        &self.record
+    }
 }
 
 impl Run {
-    pub fn new(record: Folder, spec: Spec, list: Arc<List>) -> Self {
-        let inner = Mutex::new(Inner { state: Arc::new(State::new(spec.total)), offset: 0, journal: None });
-        Self {
-            outputs: Outputs::new(&spec.output_dir, record.git_folder(), list.clone()),
-            spec,
-            list,
-            record,
-            inner,
-            released: Condvar::new(),
-        }
+    pub fn new(record: Record) -> Self {
+        Self { reader: Mutex::new(Reader::new(record.spec.total)), record, released: Condvar::new() }
+    }
+
+    /// The state of a run whose items are of no interest.
+    pub fn glance(folder: &Folder, total: usize) -> Arc<State> {
+        let mut reader = Reader::new(total);
+        reader.refresh_or_blame(folder);
+        reader.replay.state
     }
 
     /// A snapshot. For a quick look while the run is going, `peek` is cheaper.
     pub fn state(&self) -> Arc<State> {
-        self.refreshed().state.clone()
+        self.refreshed().replay.state.clone()
     }
 
     pub fn peek<T>(&self, look: impl FnOnce(&State) -> T) -> T {
-        look(&self.refreshed().state)
+        look(&self.refreshed().replay.state)
     }
 
     /// Whether it has ended, after waiting at most `timeout` for that.
     pub fn wait(&self, timeout: Duration) -> bool {
-        let inner = self.refreshed();
-        if inner.state.is_active() || inner.journal.is_some() {
-            drop(self.released.wait_timeout(inner, timeout));
-            let inner = self.refreshed();
-            return !inner.state.is_active() && inner.journal.is_none();
+        let is_over = |reader: &Reader| !reader.replay.state.is_active() && reader.ours == 0;
+        let reader = self.refreshed();
+        is_over(&reader) || {
+            drop(self.released.wait_timeout(reader, timeout));
+            is_over(&self.refreshed())
         }
-        true
     }
 
     /// A list of the chosen items, with their columns.
@@ -82,90 +93,115 @@ impl Run {
         Ok(list)
     }
 
-    /// Whether a crash left edits that only a resume or a merge will bring to light.
-    pub fn has_loose_ends(&self) -> bool {
-        crate::worktree::Store::has_loose_ends(&self.record.git_folder())
+    /// An owner that this process started has begun. With `offset`, nothing after its turn is ever read.
+    pub fn follow_own(&self, offset: Option<u64>) {
+        let mut reader = lock(&self.reader);
+        (reader.ours, reader.horizon) = (reader.ours + 1, offset.map_or(Horizon::None, Horizon::After));
+        let _ = reader.open(&self.folder);
     }
 
-    pub fn is_owned_here(&self) -> bool {
-        lock(&self.inner).journal.is_some()
+    /// That owner has let go of the run, or died.
+    pub fn released(&self, unrecorded: Option<Unrecorded>) {
+        let mut reader = lock(&self.reader);
+        reader.ours -= 1;
+        if let Some(Err(error)) = unrecorded.map(|unrecorded| reader.take_word(unrecorded)) {
+            tracing::warn!("{}: {error}", self.folder.unreadable());
+        }
+        self.released.notify_all();
     }
 
-    pub fn claim(self: &Arc<Self>) -> Result<Owner> {
-        let id = self.spec.short_id();
-        let unwritable = || format!("cannot write to the record in {}", self.record.dir.display());
-        // Readers hold this lock for a moment, to see whether there is an owner.
-        let patience = Duration::from_secs(if self.peek(State::is_active) { 0 } else { 2 });
-        let owner_lock = (self.record.lock(OWNER_LOCK, patience).with_context(unwritable)?)
-            .ok_or_else(|| anyhow!("run {id} is still going. Wait for it, or cancel it."))?;
-        let guard_lock = (self.record.lock(GUARD_LOCK, Duration::from_secs(10)).with_context(unwritable)?)
-            .ok_or_else(|| anyhow!("the processes of run {id} are still being ended. Try again in a moment."))?;
-        let _ = std::fs::remove_file(self.record.cancel_request());
+    fn refreshed(&self) -> MutexGuard<'_, Reader> {
+        let mut reader = lock(&self.reader);
+        reader.refresh_or_blame(&self.folder);
+        reader
+    }
+}
 
-        // From the top, since what we hold may have entries that a full disk refused.
-        let mut state = State::new(self.spec.total);
-        let path = self.record.journal();
-        let replayed = File::open(&path).and_then(|file| journal::replay(file, 0, &mut state));
-        let offset = replayed.with_context(|| self.record.unreadable())?;
-        let after_crash = state.is_active();
-        state.abandon();
-        let journal = Some(Journal::open(&path, offset).with_context(unwritable)?);
-        *lock(&self.inner) = Inner { state: Arc::new(state), offset, journal };
-        Ok(Owner { run: self.clone(), guard_lock, after_crash, lock: owner_lock })
+impl Reader {
+    fn new(total: usize) -> Self {
+        Self { replay: Replay::new(total), file: None, ours: 0, is_told: false, horizon: Horizon::None }
     }
 
-    fn refreshed(&self) -> MutexGuard<'_, Inner> {
-        let mut inner = lock(&self.inner);
-        if inner.journal.is_none() {
-            let Inner { state, offset, .. } = &mut *inner;
-            if let Err(error) = catch_up(&self.record, state, offset) {
-                tracing::warn!("{}: {error}", self.record.unreadable());
+    /// A journal that cannot be read is damaged from its next line on.
+    fn refresh_or_blame(&mut self, folder: &Folder) {
+        if self.refresh(folder).is_err() && self.replay.state.damaged_lines.is_empty() {
+            Arc::make_mut(&mut self.replay.state).damaged_lines.push(self.replay.lines + 1);
+        }
+    }
+
+    /// Brings the state up to the journal's end. A run that looks active and has no owner was interrupted, and one whose
+    /// client has gone is about to be.
+    fn refresh(&mut self, folder: &Folder) -> io::Result<()> {
+        if self.ours > 0 {
+            return self.catch_up(folder);
+        }
+        let deadline = Instant::now() + ORPHAN_PATIENCE;
+        loop {
+            folder.with_ownership(|is_owned| {
+                let result = self.catch_up(folder);
+                if !is_owned {
+                    self.abandon();
+                }
+                result
+            })?;
+            if !self.replay.state.is_attached() || folder.has_client() || Instant::now() > deadline {
+                return Ok(());
+            }
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+
+    fn catch_up(&mut self, folder: &Folder) -> io::Result<()> {
+        if self.horizon == Horizon::Reached {
+            return Ok(());
+        }
+        self.open(folder)?;
+        let Some(mut file) = self.file.as_ref() else { return Ok(()) };
+        let (length, state) = (file.metadata()?.len(), &self.replay.state);
+        let may_be_mended = !state.damaged_lines.is_empty() && !state.is_active();
+        if length < self.replay.offset || may_be_mended || (self.is_told && length > self.replay.offset) {
+            (self.replay, self.is_told) = (Replay::new(state.counts.total()), false);
+        }
+        if length == self.replay.offset {
+            return Ok(());
+        }
+        let horizon = self.horizon;
+        let is_beyond = |entry: &Entry, at| matches!((horizon, entry), (Horizon::After(offset), Entry::Begin(_) | Entry::Merging { .. }) if at >= offset);
+        file.seek(SeekFrom::Start(self.replay.offset))?;
+        if !self.replay.read(file, |entry, at| !is_beyond(entry, at))? {
+            self.horizon = Horizon::Reached;
+            self.abandon();
+        }
+        Ok(())
+    }
+
+    /// Starts afresh if another file has taken the journal's place, as in a migration.
+    fn open(&mut self, folder: &Folder) -> io::Result<()> {
+        let held = self.file.as_ref().map(File::metadata).transpose()?;
+        let is_current = |held| folder.journal().metadata().map_or(true, |named| identity(&named) == identity(&held));
+        if !held.is_some_and(is_current) {
+            self.file = Some(File::open(folder.journal())?);
+            if self.replay.offset > 0 {
+                (self.replay, self.is_told) = (Replay::new(self.replay.state.counts.total()), false);
             }
         }
-        inner
+        Ok(())
     }
-}
 
-/// Brings `state` up to the journal's end. A run that looks active and has no owner was interrupted.
-pub fn catch_up(record: &Folder, state: &mut Arc<State>, offset: &mut u64) -> io::Result<()> {
-    record.with_ownership(|owned| {
-        let result = File::open(record.journal()).and_then(|file| {
-            if file.metadata()?.len() > *offset {
-                *offset = journal::replay(file, *offset, Arc::make_mut(state))?;
-            }
-            Ok(())
-        });
-        if !owned && state.is_active() {
-            Arc::make_mut(state).abandon();
+    /// So that replies stay true when the disk was too full for the journal.
+    fn take_word(&mut self, Unrecorded { offset, entries }: Unrecorded) -> io::Result<()> {
+        let Some(mut file) = self.file.as_ref() else { return Ok(()) };
+        self.replay = Replay::new(self.replay.state.counts.total());
+        file.rewind()?;
+        self.replay.read(file.take(offset), |_, _| true)?;
+        entries.into_iter().for_each(|entry| Arc::make_mut(&mut self.replay.state).apply(entry));
+        (self.replay.offset, self.is_told) = (file.metadata()?.len(), true);
+        Ok(())
+    }
+
+    fn abandon(&mut self) {
+        if self.replay.state.is_active() {
+            Arc::make_mut(&mut self.replay.state).abandon();
         }
-        result
-    })
-}
-
-impl Owner {
-    /// The state takes the entry even if the disk does not, so that this process's replies stay true.
-    pub fn append(&self, entry: Entry) -> io::Result<()> {
-        let mut inner = lock(&self.run.inner);
-        let written = inner.journal.as_mut().map_or(Ok(()), |journal| journal.append(&entry));
-        Arc::make_mut(&mut inner.state).apply(entry);
-        written
-    }
-
-    pub fn flush_to_disk(&self) -> io::Result<()> {
-        let file = lock(&self.run.inner).journal.as_ref().map(Journal::file);
-        file.map_or(Ok(()), |file| file.sync_data())
-    }
-}
-
-impl Drop for Owner {
-    /// The locks go before anyone is woken, so a call that follows at once finds the run free.
-    fn drop(&mut self) {
-        let mut inner = lock(&self.run.inner);
-        if let Some(journal) = inner.journal.take() {
-            inner.offset = journal.length;
-        }
-        let _ = self.guard_lock.0.unlock();
-        let _ = self.lock.0.unlock();
-        self.run.released.notify_all();
     }
 }

@@ -1,14 +1,12 @@
-//! The folders that hold records and output: choosing them, finding a run in them, and pruning them.
+//! The folders that hold records and output: choosing them, and finding a run in them.
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Folder;
 use crate::config::{Environment, Settings};
-use crate::run::owner::edits as worktrees;
-use crate::run::record::{Folder, GUARD_LOCK, OWNER_LOCK};
 use crate::system::{is_ours, make_private, user_id};
 
 pub struct Store {
@@ -73,7 +71,9 @@ impl Store {
         let found: Vec<_> = self.folders().filter(|run| id(run).starts_with(&wanted) && run.is_published()).collect();
         match found.as_slice() {
             [record] => Ok(record.clone()),
-            [] => bail!("no run has the id {prefix:?}. list_runs (or `par5-mcp runs`) shows those that are kept."),
+            [] => bail!(
+                "no run has the id {prefix:?}, or it has been pruned. list_runs (or `par5-mcp runs`) shows those that are kept."
+            ),
             [first, second, ..] => {
                 bail!(
                     "{prefix:?} begins {} ids, such as {} and {}. Give more of it.",
@@ -85,24 +85,23 @@ impl Store {
         }
     }
 
-    /// Deletes the runs that nobody has worked on for `keep`, with their output, unless they hold unmerged work.
-    pub fn prune(&self, keep: Duration) {
-        for record in self.folders() {
-            let touched = fs::metadata(record.journal()).or_else(|_| fs::metadata(&record.dir));
-            let age = touched.and_then(|metadata| metadata.modified()).ok().and_then(|time| time.elapsed().ok());
-            if age.is_some_and(|age| age > keep)
-                && let Err(error) = delete(&record)
-            {
-                tracing::warn!("cannot prune {}: {error:#}", record.dir.display());
-            }
-        }
+    /// The folder that all of the user's runs of this agent share.
+    pub fn account(&self, record: &Folder, agent: &str) -> PathBuf {
+        let beside_runs = self.home.as_ref().filter(|runs| record.dir.starts_with(runs)).and_then(|runs| runs.parent());
+        let safe =
+            |c: char| if c.is_ascii_alphanumeric() || "-_".contains(c) { c.into() } else { format!("%{:x}", c as u32) };
+        beside_runs
+            .map_or_else(|| self.spare(), Path::to_owned)
+            .join("accounts")
+            .join(agent.chars().map(safe).collect::<String>())
     }
 
     fn spare(&self) -> PathBuf {
         self.temp.join(format!("par5-mcp-state-{}", user_id()))
     }
 
-    fn folders(&self) -> impl Iterator<Item = Folder> {
+    /// Those of runs that never began too.
+    pub fn folders(&self) -> impl Iterator<Item = Folder> {
         // A record names commands to run, so one from a stranger's folder must never be resumed.
         let roots = self.home.clone().into_iter().chain(Some(self.spare()).filter(|spare| is_ours(spare)));
         let entries = roots.filter_map(|root| fs::read_dir(root).ok()).flatten().flatten();
@@ -114,23 +113,4 @@ impl Store {
 
 fn is_default_root(root: &Path) -> bool {
     root.file_name().is_some_and(|name| name.to_string_lossy().starts_with("par5-mcp-results"))
-}
-
-fn delete(record: &Folder) -> Result<()> {
-    let is_owned = || record.with_ownership(|owned| owned);
-    if record.is_published() && (is_owned() || !worktrees::release(record, record.spec()?)?) {
-        return Ok(());
-    }
-    let locks = [record.lock(OWNER_LOCK, Duration::ZERO)?, record.lock(GUARD_LOCK, Duration::ZERO)?];
-    if locks.iter().any(Option::is_none) {
-        return Ok(());
-    }
-    if record.is_published() {
-        let spec = record.spec()?;
-        if spec.output_dir.ends_with(&spec.id) && spec.output_dir.exists() {
-            fs::remove_dir_all(&spec.output_dir)?;
-        }
-        fs::remove_file(record.dir.join("run.json"))?;
-    }
-    Ok(fs::remove_dir_all(&record.dir)?)
 }

@@ -1,6 +1,6 @@
 //! A run's spending caps.
 
-use crate::run::state::{Halt, State, Status, StopReason, Usage};
+use crate::run::state::{Cap, Halt, State, Status, Usage};
 
 /// Sums of prices are inexact, and a cap of exactly three items must stop at three.
 const ROUNDING: f64 = 1e-9;
@@ -32,29 +32,23 @@ impl Budget {
             }
             if meter.spent.is_none() && state.unpriced_tokens > 0 && state.counts.of(Status::Ok) > 0 && !self.has_prices
             {
-                let why = "The agent reported no cost for this model, so max_cost_usd cannot be kept. Set its `prices` in \
-                           par5.toml.";
-                return Some(StopReason::Budget.because(why));
+                return Some(Halt::Unpriced);
             }
         }
         let meter = self.tokens(state).filter(|meter| meter.left() <= ROUNDING)?;
-        Some(reached("max_total_tokens", meter.cap, self.tokens == self.ceilings.1))
+        Some(Halt::AtCap { cap: Cap::MaxTotalTokens, amount: meter.cap, is_ceiling: self.tokens == self.ceilings.1 })
     }
 
     /// For when several attempts have ended: the halt, if a cap still has nothing to go by.
     pub fn unmeasured(&self, state: &State) -> Option<Halt> {
-        let meters =
-            [("max_cost_usd", "its cost", self.cost(state)), ("max_total_tokens", "tokens", self.tokens(state))];
-        let (cap, what, _) =
-            meters.into_iter().find(|(.., meter)| meter.as_ref().is_some_and(|it| it.spent.is_none()))?;
-        Some(StopReason::Budget.because(format!(
-            "No attempt has reported {what}, so {cap} cannot be kept. If they failed or timed out, mend the cause. If not, {}.",
-            if state.unpriced_tokens > 0 { "set the agent's `prices` in par5.toml" } else { "use max_items in a new run" }
-        )))
+        let meters = [(Cap::MaxCostUsd, self.cost(state)), (Cap::MaxTotalTokens, self.tokens(state))];
+        let (cap, _) = meters.into_iter().find(|(_, meter)| meter.as_ref().is_some_and(|it| it.spent.is_none()))?;
+        Some(Halt::Unmeasured { cap, lacks_prices: state.unpriced_tokens > 0 })
     }
 
     pub fn cost_reached(&self) -> Halt {
-        reached("max_cost_usd", self.cost_usd.unwrap_or_default(), self.cost_usd == self.ceilings.0)
+        let (amount, is_ceiling) = (self.cost_usd.unwrap_or_default(), self.cost_usd == self.ceilings.0);
+        Halt::AtCap { cap: Cap::MaxCostUsd, amount, is_ceiling }
     }
 
     /// Whether the running attempts are likely to use up a cap, taking each to end at the mean of those before. Until
@@ -66,7 +60,7 @@ impl Budget {
                 spent + meter.running.iter().map(|so_far| so_far.max(mean)).sum::<f64>() + ROUNDING >= meter.cap
             })
         };
-        !state.running.is_empty() && self.cost(state).into_iter().chain(self.tokens(state)).any(is_committed)
+        state.working().next().is_some() && self.cost(state).into_iter().chain(self.tokens(state)).any(is_committed)
     }
 
     pub fn cost_left(&self, state: &State) -> Option<f64> {
@@ -80,13 +74,13 @@ impl Budget {
         let known = spent.cost_usd.filter(|cost| *cost > 0.0 || priced_tokens > 0);
         let rate = known.filter(|_| priced_tokens > 0).map_or(0.0, |cost| cost / priced_tokens as f64);
         let cost = |usage: Usage| usage.cost_usd.unwrap_or(usage.tokens() as f64 * rate);
-        let running = state.running.values().map(|so_far| so_far.map_or(0.0, cost)).collect();
+        let running = state.working().map(|so_far| so_far.map_or(0.0, cost)).collect();
         Some(Meter { cap, spent: known.map(|cost| cost + state.unpriced_tokens as f64 * rate), running })
     }
 
     fn tokens(&self, state: &State) -> Option<Meter> {
         let (cap, tokens) = (self.tokens? as f64, |usage: Usage| usage.tokens() as f64);
-        let running = state.running.values().map(|so_far| so_far.map_or(0.0, tokens)).collect();
+        let running = state.working().map(|so_far| so_far.map_or(0.0, tokens)).collect();
         Some(Meter { cap, spent: state.spent.map(tokens).filter(|spent| *spent > 0.0), running })
     }
 }
@@ -95,9 +89,4 @@ impl Meter {
     fn left(&self) -> f64 {
         self.cap - self.spent.unwrap_or(0.0) - self.running.iter().sum::<f64>()
     }
-}
-
-fn reached(name: &str, cap: f64, is_ceiling: bool) -> Halt {
-    let whose = if is_ceiling { ", a ceiling that only par5.toml can raise" } else { "" };
-    StopReason::Budget.because(format!("{} {name} ({cap}){whose}.", Halt::AT_CAP))
 }

@@ -1,244 +1,271 @@
-//! Decides which item starts next, and what becomes of one that has ended. It has no clock and does no I/O.
+//! All of a run's policy, as one function from an event to actions. It has no clock, thread or lock, and does no I/O.
+//!
+//! `starts` decides what a free slot does, and `steps` what follows from an outcome.
 
 mod budget;
+mod halts;
+mod messages;
+mod queue;
+mod seats;
+mod starts;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod throttle;
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
+use std::time::Duration;
 
-pub use budget::Budget;
-pub use throttle::Throttle;
+pub use self::budget::Budget;
+use self::halts::Halts;
+pub use self::messages::{Action, Event, Facts, Outcome, Rules, Task, Trouble, Worker, Workplace};
+use self::queue::Queue;
+use self::seats::Seats;
+pub use self::throttle::{Pause, Refusal, Throttle};
+use crate::run::state::{Begin, Controls, Entry, Halt, Holdup, State, Step};
 
-use crate::run::state::{Halt, Item, State, Status, StopReason};
-
-/// Further tries of a CLI that collided with another instance of itself, which cost nothing.
-const FREE_RETRIES: u32 = 6;
-const SILENT_IN_A_ROW: usize = 5;
-const UNCHECKABLE_IN_A_ROW: usize = 3;
-/// Under a cap, how many attempts may be paid for before one says what it used.
-const UNMEASURED: usize = 3;
-/// How long even a single process may fail to start for want of resources.
-const STARVED_MS: u64 = 30_000;
-
-#[derive(Debug, Default, Clone)]
-pub struct Rules {
-    pub slots: usize,
-    pub retries: u32,
-    pub max_failures: Option<usize>,
-    pub max_items: Option<usize>,
-    pub budget: Budget,
-}
-
-/// How an attempt went.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Outcome {
-    Ok,
-    Failed,
-    /// Its work did not pass the check or the schema.
-    Rejected,
-    /// The same, because the check's program was not found. The agent may have been meant to write it.
-    Uncheckable,
-    /// It cannot run as it is, so another attempt is pointless.
-    Unfit,
-    /// `silent` for an agent that had stopped printing.
-    TimedOut {
-        silent: bool,
-    },
-    Interrupted,
-    /// The run was stopping, and it never started.
-    Withdrawn,
-    /// No descriptor or process was to be had.
-    Shortage(String),
-    Collision,
-    /// It is not to blame, as under a rate limit, and goes to the back of the queue.
-    Deferred,
-    /// What went wrong would go wrong for every item.
-    Halted(Halt),
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Next {
-    Start(usize),
-    /// Until an attempt ends, or at the latest until this time.
-    Wait(Option<u64>),
-    /// This slot is not needed again.
-    Done,
-}
+/// How often a paused run looks whether another has found the limit lifted.
+const PAUSE_RECHECK_MS: u64 = 1000;
 
 #[derive(Debug)]
-pub struct Scheduler {
+pub struct Schedule {
     rules: Rules,
-    queue: VecDeque<usize>,
-    /// Items that wait out a backoff, by when they are due.
-    delayed: BTreeSet<(u64, usize)>,
-    /// Rejected items by slot: each goes again where its work and its conversation are.
-    held: HashMap<usize, usize>,
+    state: State,
+    queue: Queue,
+    halts: Halts,
+    seats: Seats,
+    place: Place,
+    /// Each slot is in one of these five.
+    unprepared: BTreeSet<usize>,
+    preparing: BTreeSet<usize>,
+    free: BTreeSet<usize>,
+    busy: BTreeMap<usize, Task>,
+    /// An item keeps its slot for its check, and for the retry after it: its work and its conversation are there.
+    held: VecDeque<Held>,
     /// Retries used by each item: counted ones, and free ones.
     tries: HashMap<usize, (u32, u32)>,
-    running: usize,
+    /// For each `Action::Limit` that has no answer yet, the CLI's words, and the slot if it is still waiting in there.
+    limits: VecDeque<(String, Option<usize>)>,
     /// Below `rules.slots` after a shortage.
     ceiling: usize,
     starved_since: Option<u64>,
-    failures: usize,
-    silent: usize,
-    uncheckable: usize,
     /// Attempts that got as far as a result or a time limit.
     worked: usize,
-    left_out: bool,
-    halt: Option<Halt>,
-    random: fastrand::Rng,
+    /// Something was cut short.
+    is_untidy: bool,
+    stage: Stage,
+    /// Of the event in hand.
+    now: u64,
+    actions: Vec<Action>,
 }
 
-impl Scheduler {
-    pub fn new(state: &State, rules: Rules, seed: u64) -> Self {
-        // An item that is itself the cause of a refusal would otherwise stop every resume before the others had run.
-        let waiting = |refused: bool| {
-            let is_chosen = move |item: &Item| item.status.is_waiting() && item.was_refused() == refused;
-            state.items().filter(move |(_, item)| is_chosen(item)).map(|(index, _)| index)
-        };
-        let mut waiting = waiting(false).chain(waiting(true));
-        Self {
-            queue: waiting.by_ref().take(rules.max_items.unwrap_or(usize::MAX)).collect(),
-            left_out: waiting.next().is_some(),
-            delayed: BTreeSet::new(),
-            held: HashMap::new(),
+#[derive(Debug)]
+struct Held {
+    slot: usize,
+    index: usize,
+    step: Step,
+    time_used: Duration,
+    due: u64,
+}
+
+/// Our standing with the agent's account, for the next start.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Place {
+    /// Not to be asked for before this time.
+    None(u64),
+    Asked,
+    Granted,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Stage {
+    Going,
+    /// What runs has been told to end.
+    Stopping,
+    Finished,
+}
+
+impl Schedule {
+    /// Begins a turn, and gives the entry that says so. Nothing starts until the first event.
+    pub fn begin(
+        mut state: State,
+        rules: Rules,
+        controls: Controls,
+        retry_failed: bool,
+        now: u64,
+        seed: u64,
+    ) -> (Self, Entry) {
+        let queue = Queue::new(&state, retry_failed, rules.max_items, seed);
+        let again = queue.work().filter(|index| state.item(*index).status.is_failure()).collect();
+        let begin = Entry::Begin(Begin { at: now, controls, slots: rules.slots, detached: rules.is_detached, again });
+        state.apply(begin.clone());
+        let rules = Rules { slots: rules.slots.min(queue.checks.len() + queue.work().count()), ..rules };
+        let slots = (1..=rules.slots).collect();
+        let (unprepared, free) =
+            if rules.workplace.worktree { (slots, BTreeSet::new()) } else { (BTreeSet::new(), slots) };
+        let this = Self {
+            state,
+            queue,
+            halts: Halts::default(),
+            seats: Seats::default(),
+            place: Place::None(0),
+            unprepared,
+            preparing: BTreeSet::new(),
+            free,
+            busy: BTreeMap::new(),
+            held: VecDeque::new(),
             tries: HashMap::new(),
-            running: 0,
+            limits: VecDeque::new(),
             ceiling: rules.slots,
             starved_since: None,
-            failures: 0,
-            silent: 0,
-            uncheckable: 0,
             worked: 0,
-            halt: None,
-            random: fastrand::Rng::with_seed(seed),
+            is_untidy: false,
+            stage: Stage::Going,
+            now,
+            actions: Vec::new(),
             rules,
-        }
+        };
+        (this, begin)
     }
 
-    pub fn slots_needed(&self) -> usize {
-        self.rules.slots.min(self.queue.len())
+    pub fn state(&self) -> &State {
+        &self.state
     }
 
-    /// What the free `slot` should do. `admit` is asked last, and only if an item is ready: it allows the start, or
-    /// says when to ask again.
-    pub fn next(&mut self, slot: usize, state: &State, now: u64, admit: impl FnOnce() -> Result<(), u64>) -> Next {
-        let due = self.delayed.first().map(|(at, _)| *at);
-        let has_work = self.held.contains_key(&slot) || !self.queue.is_empty();
-        if has_work || due.is_some() {
-            self.halt = self.halt.take().or_else(|| self.rules.budget.exhausted(state));
-            if self.halt.is_none() && self.worked >= UNMEASURED {
-                self.halt = self.rules.budget.unmeasured(state);
-            }
-        }
-        // A slot may leave an empty queue, because an item that comes back to it brings its own slot along.
-        if self.halt.is_some() || (!has_work && due.is_none()) {
-            return Next::Done;
-        }
-        if self.running >= self.ceiling || self.rules.budget.is_committed(state) {
-            return Next::Wait(None);
-        }
-        let is_due = due.is_some_and(|at| at <= now);
-        if !has_work && !is_due {
-            return Next::Wait(due);
-        }
-        if let Err(at) = admit() {
-            return Next::Wait(Some(at));
-        }
-        let index = (self.held.remove(&slot))
-            .or_else(|| if is_due { self.delayed.pop_first().map(|(_, index)| index) } else { self.queue.pop_front() });
-        self.running += usize::from(index.is_some());
-        index.map_or(Next::Done, Next::Start)
+    /// No more than the turn has items.
+    pub fn slots_wanted(&self) -> usize {
+        self.rules.slots
     }
 
-    /// Takes an attempt's outcome, and gives the item's new status.
-    pub fn settle(&mut self, slot: usize, index: usize, outcome: Outcome, now: u64) -> Status {
-        self.running -= 1;
-        if !matches!(outcome, Outcome::Shortage(_)) {
-            self.ceiling = self.rules.slots.min(self.ceiling + 1);
-            self.starved_since = None;
-        }
-        let has_worked = matches!(
-            outcome,
-            Outcome::Ok | Outcome::Failed | Outcome::Rejected | Outcome::Uncheckable | Outcome::TimedOut { .. }
-        );
-        self.worked += usize::from(has_worked);
-        let (counted, free) = self.tries.get(&index).copied().unwrap_or_default();
-        match outcome {
-            Outcome::Ok => {
-                (self.silent, self.uncheckable) = (0, 0);
-                return Status::Ok;
-            }
-            Outcome::Interrupted => return Status::Interrupted,
-            Outcome::Withdrawn | Outcome::Deferred => self.queue.push_back(index),
-            Outcome::Halted(halt) => self.halt(halt),
-            Outcome::Shortage(why) => self.slow_down(index, &why, now),
-            Outcome::Collision if free < FREE_RETRIES => {
-                self.tries.insert(index, (counted, free + 1));
-                self.back_off(index, free, now);
-            }
-            Outcome::Unfit => return self.fail(&outcome),
-            _ if counted >= self.rules.retries => return self.fail(&outcome),
-            _ => {
-                self.tries.insert(index, (counted + 1, free));
-                if matches!(outcome, Outcome::Rejected | Outcome::Uncheckable) {
-                    self.held.insert(slot, index);
-                } else {
-                    self.back_off(index, counted, now);
+    pub fn handle(&mut self, now: u64, event: Event) -> Vec<Action> {
+        self.now = now;
+        match event {
+            Event::Time => {}
+            Event::Prepared(slot, outcome) => self.prepared(slot, outcome),
+            Event::Used(slot, usage) => self.append(Entry::Usage { index: self.busy[&slot].index, usage }),
+            Event::Trouble(slot, trouble) => self.trouble(slot, trouble),
+            Event::Ended(slot, facts) => self.ended(slot, *facts),
+            Event::Changed(index, change) => {
+                if change.is_some() || self.state.item(index).is_unsaved || self.state.item(index).change().is_some() {
+                    self.append(Entry::Change { index, change });
                 }
             }
+            Event::Note(text) => self.append(Entry::Note { text }),
+            Event::Place(answer) => self.answered(answer),
+            Event::Paused(pause) => {
+                let (words, slot) = self.limits.pop_front().unwrap_or_default();
+                self.pause(pause, Some(words));
+                self.actions.extend(slot.filter(|_| pause.is_lasting).map(Action::GiveUp));
+            }
+            Event::Queued(said) => self.wait_on(Some(Holdup::Allocation { said })),
+            Event::Seats(count) => {
+                self.seats.granted(count);
+                self.wait_on(None);
+            }
+            Event::Cancel(halt, grace) => self.cancel(halt, grace),
+            Event::Halt(halt) => {
+                if halt == Halt::Drained && !self.state.is_draining {
+                    self.append(Entry::Draining);
+                }
+                self.halt(halt);
+            }
+            Event::Closed => {
+                let unhalted = if self.queue.is_partial { Halt::MaxItems } else { Halt::Done };
+                self.append(Entry::Stop { at: now, halt: self.halts.standing.clone().unwrap_or(unhalted) });
+            }
         }
-        Status::Pending
+        if self.stage == Stage::Going {
+            self.fill();
+        }
+        if self.place == Place::Granted {
+            self.release_place(false);
+        }
+        if self.stage != Stage::Finished && self.is_over() {
+            self.actions.push(Action::Finish { sweep: self.is_untidy || self.stage == Stage::Stopping });
+            self.stage = Stage::Finished;
+        }
+        std::mem::take(&mut self.actions)
     }
 
-    /// The first reason stands, except that a cancel or a shutdown overrides one that lets running items finish.
-    pub fn halt(&mut self, halt: Halt) {
-        let is_hard = |halt: &Halt| matches!(halt.reason, StopReason::Cancelled | StopReason::Interrupted);
-        if self.halt.as_ref().is_none_or(|earlier| is_hard(&halt) && !is_hard(earlier)) {
-            self.halt = Some(halt);
+    /// When `Event::Time` is next of any use.
+    pub fn wake_at(&self) -> Option<u64> {
+        let ask_at = if let Place::None(at) = self.place { Some(at) } else { None };
+        let times = self.held.iter().map(|held| held.due).chain(ask_at).chain(self.queue.next_due(self.now));
+        times.filter(|at| *at > self.now).min()
+    }
+
+    fn is_over(&self) -> bool {
+        let is_at_rest = self.busy.is_empty() && self.preparing.is_empty();
+        let is_answered = self.place != Place::Asked && self.limits.is_empty() && !self.seats.is_asking;
+        // Under a halt, a check that could start has started by now.
+        is_at_rest && is_answered && (self.is_halted() || (self.queue.is_empty() && self.held.is_empty()))
+    }
+
+    fn is_halted(&self) -> bool {
+        self.halts.standing.is_some()
+    }
+
+    fn halt(&mut self, halt: Halt) {
+        self.halts.halt(halt);
+        if self.seats.is_asking {
+            self.actions.push(Action::WithdrawSeats);
         }
     }
 
-    pub fn is_halted(&self) -> bool {
-        self.halt.is_some()
-    }
-
-    /// Why the run ended, once every slot is done.
-    pub fn verdict(&self) -> Halt {
-        self.halt.clone().unwrap_or(if self.left_out { StopReason::MaxItems } else { StopReason::Done }.halt())
-    }
-
-    fn fail(&mut self, outcome: &Outcome) -> Status {
-        self.failures += 1;
-        self.silent = if *outcome == (Outcome::TimedOut { silent: true }) { self.silent + 1 } else { 0 };
-        self.uncheckable = if *outcome == Outcome::Uncheckable { self.uncheckable + 1 } else { 0 };
-        if self.uncheckable >= UNCHECKABLE_IN_A_ROW {
-            let why = "The check's program was not found for three items in a row. Install it, or correct the check in a \
-                       new run.";
-            self.halt(StopReason::MaxFailures.because(why));
-        } else if self.silent >= SILENT_IN_A_ROW {
-            let why = "Five items in a row timed out in silence. Check the agent and its network.";
-            self.halt(StopReason::MaxFailures.because(why));
-        } else if self.rules.max_failures.is_some_and(|most| self.failures >= most) {
-            self.halt(StopReason::MaxFailures.halt());
+    fn cancel(&mut self, halt: Halt, grace: Duration) {
+        self.halt(halt);
+        self.actions.push(Action::StopAll(grace));
+        if self.stage == Stage::Going {
+            self.stage = Stage::Stopping;
         }
-        if matches!(outcome, Outcome::TimedOut { .. }) { Status::TimedOut } else { Status::Failed }
     }
 
-    /// Half a second, doubling up to 32, less up to half of that by chance.
-    fn back_off(&mut self, index: usize, earlier: u32, now: u64) {
-        let longest = 500 << earlier.min(6);
-        self.delayed.insert((now + self.random.u64(longest / 2..=longest), index));
-    }
-
-    fn slow_down(&mut self, index: usize, why: &str, now: u64) {
-        self.ceiling = self.running.max(1);
-        self.delayed.insert((now + 100, index));
-        if self.running == 0 && now.saturating_sub(*self.starved_since.get_or_insert(now)) >= STARVED_MS {
-            self.halt(
-                StopReason::Error.because(format!("{why}. Raise `ulimit -n` or `ulimit -u`, or end other work.")),
-            );
+    fn answered(&mut self, answer: Result<(), Refusal>) {
+        match answer {
+            Ok(()) => {
+                self.place = Place::Granted;
+                if self.state.retry_at(self.now).is_some() {
+                    self.append(Entry::Pause { until: self.now });
+                }
+            }
+            Err(Refusal::Paused(pause)) => {
+                self.place = Place::None(pause.until.min(self.now + PAUSE_RECHECK_MS));
+                self.pause(pause, None);
+            }
+            Err(Refusal::Wait { until, .. }) => self.place = Place::None(until),
         }
+        let is_full = matches!(answer, Err(Refusal::Wait { is_full: true, .. }));
+        self.wait_on((is_full && self.busy.is_empty()).then_some(Holdup::Places));
+    }
+
+    fn pause(&mut self, Pause { until, is_lasting }: Pause, words: Option<String>) {
+        if self.state.paused_until != Some(until) {
+            self.append(Entry::Pause { until });
+        }
+        if is_lasting && !self.rules.is_detached {
+            self.halt(Halt::RateLimit { agent: self.agent_name(), words });
+        }
+    }
+
+    fn release_place(&mut self, succeeded: bool) {
+        self.actions.push(Action::ReleasePlace { succeeded });
+        if self.place != Place::Asked {
+            self.place = Place::None(0);
+        }
+    }
+
+    fn wait_on(&mut self, on: Option<Holdup>) {
+        if self.state.waiting_on != on {
+            self.append(Entry::Waiting { on });
+        }
+    }
+
+    fn agent_name(&self) -> String {
+        self.rules.agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default()
+    }
+
+    fn append(&mut self, entry: Entry) {
+        self.state.apply(entry.clone());
+        self.actions.push(Action::Append(entry));
     }
 }

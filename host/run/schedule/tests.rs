@@ -1,170 +1,300 @@
-//! The scheduler under random outcomes, cancels and restarts, with no process and no clock.
+//! The schedule under random outcomes, limits, cancels and crashes, with no process and no clock.
 
-use std::collections::{BTreeMap, HashSet};
-use std::io::Cursor;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Budget, Next, Outcome, Rules, Scheduler};
-use crate::run::record::journal::replay;
-use crate::run::state::{Controls, End, Entry, Phase, State, Status, StopReason, Usage};
+use super::{Action, Budget, Event, Facts, Outcome, Rules, Schedule, Task, Throttle, Trouble, Worker, Workplace};
+use crate::run::record::replay::{Replay, header};
+use crate::run::state::{
+    Answer, Controls, End, Entry, Halt, Phase, Problem, ProblemKind, Report, State, Status, Step, Usage,
+};
 
 #[derive(Debug, Clone)]
-enum Step {
-    /// The n-th running attempt ends, having used this many tokens.
-    End(usize, Outcome, u64),
+enum Happening {
+    /// The n-th thing that is under way ends like this, having used this many tokens.
+    End(usize, Result<Outcome, ProblemKind>, u64),
+    /// The n-th running agent waits out a limit of this many seconds.
+    Limit(usize, u32),
     Wait(u64),
     Cancel,
+    Drain,
     /// The owner dies, and another resumes, with or without `retry_failed`.
     Crash(bool),
 }
 
-/// What `Session` does, with the statuses also kept the plain way, to compare.
-struct Model {
+/// All that is outside the schedule. It holds no policy: it does what it is told, and checks that this is sound.
+struct World {
     rules: Rules,
-    state: State,
-    scheduler: Scheduler,
+    max_concurrency: Option<usize>,
+    schedule: Schedule,
+    throttle: Throttle,
     now: u64,
-    busy: BTreeMap<usize, usize>,
-    left: HashSet<usize>,
-    truth: Vec<Status>,
     journal: Vec<u8>,
-    /// The truth at the end of each line.
+    /// The statuses at the end of each batch of lines.
     history: Vec<(usize, Vec<Status>)>,
+    running: BTreeMap<usize, Task>,
+    preparing: BTreeSet<usize>,
+    places: usize,
+    wants_seats: bool,
+    is_halted: bool,
+    is_finished: bool,
+    /// Items whose work has passed and has not been turned down, and those whose last step has passed.
+    paid: BTreeSet<usize>,
+    passed: BTreeSet<usize>,
 }
 
-impl Model {
-    fn new(total: usize, rules: Rules) -> Self {
-        let (state, truth) = (State::new(total), vec![Status::Pending; total]);
-        let scheduler = Scheduler::new(&state, rules.clone(), 0);
-        let history = vec![(0, truth.clone())];
-        let (busy, left, journal) = Default::default();
-        let mut model = Self { rules, state, scheduler, now: 0, busy, left, truth, journal, history };
-        model.begin(false);
-        model
+impl World {
+    fn new(total: usize, rules: Rules, max_concurrency: Option<usize>) -> Self {
+        let (schedule, _) = Schedule::begin(State::new(total), rules.clone(), Controls::default(), false, 0, 0);
+        let (throttle, running, preparing, paid, passed) = Default::default();
+        let (journal, history) = (header().into_bytes(), vec![(0, vec![Status::Pending; total])]);
+        let mut world = Self {
+            rules,
+            max_concurrency,
+            schedule,
+            throttle,
+            now: 1,
+            journal,
+            history,
+            running,
+            preparing,
+            places: 0,
+            wants_seats: false,
+            is_halted: false,
+            is_finished: false,
+            paid,
+            passed,
+        };
+        world.resume(false);
+        world
     }
 
-    fn write(&mut self, entry: Entry) {
-        self.journal.extend(serde_json::to_vec(&entry).unwrap());
+    fn replayed(&self, length: usize) -> State {
+        let mut replay = Replay::new(self.schedule.state().counts.total());
+        replay.read(&self.journal[..length], |_, _| true).unwrap();
+        assert_eq!(replay.state.damaged_lines, [0; 0]);
+        Arc::unwrap_or_clone(replay.state)
+    }
+
+    fn resume(&mut self, retry_failed: bool) {
+        let mut state = self.replayed(self.journal.len());
+        state.abandon();
+        let (schedule, begin) =
+            Schedule::begin(state, self.rules.clone(), Controls::default(), retry_failed, self.now, self.now);
+        (self.schedule, self.places, self.wants_seats, self.is_halted, self.is_finished) =
+            (schedule, 0, false, false, false);
+        self.running.clear();
+        self.preparing.clear();
+        self.throttle.join("", self.now, self.max_concurrency);
+        self.write(&begin);
+        self.tell(Event::Time);
+    }
+
+    fn write(&mut self, entry: &Entry) {
+        self.journal.extend(serde_json::to_vec(entry).unwrap());
         self.journal.push(b'\n');
-        self.history.push((self.journal.len(), self.truth.clone()));
-        self.state.apply(entry);
-        assert_true(&self.state, &self.truth);
     }
 
-    fn begin(&mut self, retry_failed: bool) {
-        self.truth = abandoned(&self.truth);
-        self.truth.iter_mut().filter(|status| retry_failed && status.is_failure()).for_each(|it| *it = Status::Pending);
-        self.write(Entry::Begin { at: self.now, controls: Controls::default(), slots: self.rules.slots, retry_failed });
-        self.scheduler = Scheduler::new(&self.state, self.rules.clone(), self.now);
-        self.busy.clear();
-        self.left.clear();
-        self.fill();
-    }
-
-    fn fill(&mut self) {
-        for slot in 1..=self.rules.slots {
-            if self.busy.contains_key(&slot) || self.left.contains(&slot) {
-                continue;
-            }
-            match self.scheduler.next(slot, &self.state, self.now, || Ok(())) {
-                Next::Start(index) => {
-                    assert!(self.truth[index - 1].is_waiting(), "{index} was {:?}", self.truth[index - 1]);
-                    assert!(self.rules.budget.exhausted(&self.state).is_none());
-                    self.truth[index - 1] = Status::Running;
-                    self.busy.insert(slot, index);
-                    self.write(Entry::Start { at: self.now, index, slot });
-                }
-                Next::Wait(_) => {}
-                Next::Done => drop(self.left.insert(slot)),
+    fn tell(&mut self, event: Event) {
+        let mut events = VecDeque::from([event]);
+        while let Some(event) = events.pop_front() {
+            for action in self.schedule.handle(self.now, event) {
+                events.extend(self.act(action));
             }
         }
-        let it = &self.scheduler;
-        assert!(self.state.counts.of(Status::Running) <= self.rules.slots && it.running == self.busy.len());
-        let work_waits =
-            !it.queue.is_empty() || !it.held.is_empty() || it.delayed.iter().any(|(at, _)| *at <= self.now);
-        let held_back = it.halt.is_some() || it.running >= it.ceiling || it.rules.budget.is_committed(&self.state);
-        assert!(!work_waits || held_back, "a slot is idle while work waits: {it:?}");
-    }
-
-    fn end(&mut self, slot: usize, outcome: Outcome, tokens: u64) {
-        let index = self.busy.remove(&slot).unwrap();
-        let was_ok = outcome == Outcome::Ok;
-        let status = self.scheduler.settle(slot, index, outcome, self.now);
-        assert_eq!(status == Status::Ok, was_ok);
-        self.truth[index - 1] = status;
-        let usage = Some(Usage { input_tokens: tokens, ..Usage::default() });
-        self.write(Entry::End(End { at: self.now, index, status, usage, ..End::default() }));
-    }
-
-    fn step(&mut self, step: Step) {
-        match step {
-            Step::End(nth, outcome, tokens) => {
-                if let Some(slot) = self.busy.keys().nth(nth % self.busy.len().max(1)) {
-                    self.end(*slot, outcome, tokens);
-                }
-            }
-            Step::Wait(ms) => self.now += ms,
-            Step::Cancel => {
-                self.scheduler.halt(StopReason::Cancelled.halt());
-                for slot in self.busy.keys().copied().collect::<Vec<_>>() {
-                    self.end(slot, Outcome::Interrupted, 0);
-                }
-            }
-            Step::Crash(retry_failed) => self.begin(retry_failed),
+        let state = self.schedule.state();
+        let statuses: Vec<_> = state.items().map(|(_, item)| item.status).collect();
+        for status in Status::ALL {
+            assert_eq!(state.counts.of(status), statuses.iter().filter(|it| **it == status).count());
         }
-        self.fill();
-        if self.left.len() == self.rules.slots && self.state.is_active() {
-            let halt = self.scheduler.verdict();
-            assert!(halt.reason != StopReason::Done || !self.truth.iter().any(|status| status.is_waiting()));
-            self.write(Entry::Stop { at: self.now, halt });
+        assert!(state.items().all(|(index, item)| (item.status == Status::Ok) == self.passed.contains(&index)));
+        assert!(state.phase != Phase::Stopped(Halt::Done), "done, with items left");
+        let working = self.running.values().filter(|task| task.step == Step::Work).count();
+        assert_eq!(self.places, if self.rules.agent.is_some() { working } else { 0 }, "a place covers the work alone");
+        let is_under_way = !self.running.is_empty() || !self.preparing.is_empty() || self.wants_seats;
+        assert!(self.is_finished || is_under_way || self.schedule.wake_at().is_some(), "stuck: {:?}", self.schedule);
+        self.history.push((self.journal.len(), statuses));
+    }
+
+    fn act(&mut self, action: Action) -> Option<Event> {
+        match action {
+            Action::Append(entry) => self.write(&entry),
+            Action::Start(task) => self.start(task),
+            Action::Prepare(slot, seat) => {
+                assert!(self.preparing.insert(slot) && seat.is_some() == self.rules.workplace.seat)
+            }
+            Action::AskPlace => {
+                let answer = self.throttle.enter("", self.now, 0);
+                self.places += usize::from(answer.is_ok());
+                assert!(self.max_concurrency.is_none_or(|most| self.places <= most));
+                return Some(Event::Place(answer));
+            }
+            Action::ReleasePlace { succeeded } => {
+                self.places -= 1;
+                self.throttle.leave("", self.now, succeeded);
+            }
+            Action::Limit(seconds) => return Some(Event::Paused(self.throttle.limited("", self.now, seconds))),
+            Action::AskSeats(_) => assert!(!std::mem::replace(&mut self.wants_seats, true) && self.running.is_empty()),
+            Action::Finish { .. } => {
+                assert!(self.running.is_empty() && self.preparing.is_empty() && !self.wants_seats);
+                self.is_finished = true;
+                return Some(Event::Closed);
+            }
+            Action::Flush | Action::GiveUp(_) | Action::StopAll(_) | Action::WithdrawSeats => {}
+        }
+        None
+    }
+
+    fn start(&mut self, task: Task) {
+        assert!(!self.is_finished && !self.passed.contains(&task.index), "an ok item runs again");
+        assert_eq!(task.step == Step::Check, self.paid.contains(&task.index), "work is repeated, or skipped: {task:?}");
+        assert!((1..=self.rules.slots).contains(&task.slot) && !self.preparing.contains(&task.slot));
+        assert_eq!(task.seat.is_some(), self.rules.workplace.seat);
+        let shares = |other: &Task| other.index == task.index || (other.seat.is_some() && other.seat == task.seat);
+        assert!(!self.running.values().any(shares));
+        if task.step == Step::Work {
+            assert!(!self.is_halted && self.rules.budget.exhausted(self.schedule.state()).is_none());
+            assert!(self.schedule.state().retry_at(self.now).is_none(), "a start in a pause");
+        }
+        assert!(self.running.insert(task.slot, task).is_none());
+        let checking = self.running.values().filter(|task| task.step == Step::Check).count();
+        assert!(checking <= self.rules.checks.unwrap_or(0));
+    }
+
+    fn end(&mut self, slot: usize, how: Result<Outcome, ProblemKind>, tokens: u64) {
+        let Task { index, step, .. } = self.running.remove(&slot).unwrap();
+        let is_agent = self.rules.agent.is_some() && step == Step::Work;
+        let how = match how {
+            Ok(Outcome::Limited(_)) | Err(ProblemKind::Auth | ProblemKind::Collision | ProblemKind::Agent)
+                if !is_agent =>
+            {
+                Err(ProblemKind::Exit { code: 1 })
+            }
+            Ok(Outcome::Stranded { .. }) if !self.rules.workplace.seat => Ok(Outcome::Passed),
+            how => how,
+        };
+        let answer = (is_agent && how == Ok(Outcome::Passed)).then(Answer::default);
+        let is_rejected =
+            self.rules.agent.is_some() && how.is_err() && (step == Step::Check || how == Err(ProblemKind::Schema));
+        let end = End {
+            usage: is_agent.then(|| Usage { input_tokens: tokens, ..Usage::default() }),
+            report: Some(Arc::new(Report { answer, denied: Vec::new() })),
+            error: how.clone().err().map(|kind| Arc::new(Problem { kind, step, line: String::new() })),
+            feedback: is_rejected.then(Arc::default),
+            ..End::default()
+        };
+        match (&how, step) {
+            (Ok(Outcome::Passed), Step::Work) if self.rules.checks.is_some() => drop(self.paid.insert(index)),
+            (Ok(Outcome::Passed), _) => drop(self.passed.insert(index)),
+            (Err(_), _) => drop(self.paid.remove(&index)),
+            _ => {}
+        }
+        let was_stranded = matches!(how, Ok(Outcome::Stranded { .. }));
+        self.tell(Event::Ended(
+            slot,
+            Box::new(Facts { outcome: how.unwrap_or(Outcome::Failed), end, ..Facts::default() }),
+        ));
+        if was_stranded && self.schedule.state().item(index).status == Status::Failed {
+            self.paid.remove(&index);
+        }
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        let nth = |slots: Vec<usize>, nth: usize| slots.get(nth % slots.len().max(1)).copied();
+        match happening {
+            Happening::Crash(retry_failed) => self.resume(retry_failed),
+            _ if self.is_finished => {}
+            Happening::End(count, ..) if self.wants_seats => {
+                self.wants_seats = false;
+                self.tell(Event::Seats(1 + count % 4));
+            }
+            Happening::End(which, how, tokens) => {
+                match nth(self.running.keys().chain(&self.preparing).copied().collect(), which) {
+                    Some(slot) if self.preparing.remove(&slot) => self.tell(Event::Prepared(slot, Outcome::Passed)),
+                    Some(slot) => self.end(slot, how, tokens),
+                    None => self.happen(Happening::Wait(self.schedule.wake_at().unwrap() - self.now)),
+                }
+            }
+            Happening::Limit(which, seconds) => {
+                let agents = self.running.values().filter(|task| task.step == Step::Work && self.rules.agent.is_some());
+                if let Some(slot) = nth(agents.map(|task| task.slot).collect(), which) {
+                    self.tell(Event::Trouble(slot, Trouble::RateLimit(Some(seconds), String::new())));
+                }
+            }
+            Happening::Wait(ms) => {
+                self.now += ms;
+                self.tell(Event::Time);
+            }
+            Happening::Drain => {
+                self.is_halted = true;
+                self.tell(Event::Halt(Halt::Drained));
+            }
+            Happening::Cancel => {
+                self.is_halted = true;
+                self.tell(Event::Cancel(Halt::Cancelled, Duration::ZERO));
+                for slot in self.running.keys().copied().collect::<Vec<_>>() {
+                    self.end(slot, Ok(Outcome::Stopped), 0);
+                }
+            }
         }
     }
 }
 
-fn abandoned(truth: &[Status]) -> Vec<Status> {
-    truth.iter().map(|status| if *status == Status::Running { Status::Interrupted } else { *status }).collect()
-}
-
-fn assert_true(state: &State, truth: &[Status]) {
-    assert!(state.items().map(|(_, item)| item.status).eq(truth.iter().copied()));
-    for status in Status::ALL {
-        assert_eq!(state.counts.of(status), truth.iter().filter(|it| **it == status).count());
-    }
-}
-
-fn steps() -> impl Strategy<Value = Vec<Step>> {
+fn happenings() -> impl Strategy<Value = Vec<Happening>> {
+    let stranded = |started| Ok(Outcome::Stranded { started, why: String::new(), has_cause: true });
     let others = vec![
-        Outcome::Failed,
-        Outcome::Rejected,
-        Outcome::Uncheckable,
-        Outcome::Unfit,
-        Outcome::TimedOut { silent: true },
-        Outcome::TimedOut { silent: false },
-        Outcome::Shortage(String::new()),
-        Outcome::Collision,
-        Outcome::Deferred,
+        Err(ProblemKind::Exit { code: 1 }),
+        Err(ProblemKind::Exit { code: 127 }),
+        Err(ProblemKind::Agent),
+        Err(ProblemKind::Schema),
+        Err(ProblemKind::Unfit),
+        Err(ProblemKind::Collision),
+        Err(ProblemKind::TimedOut { ms: 1 }),
+        Err(ProblemKind::Silent { ms: 1 }),
+        Ok(Outcome::Shortage(String::new())),
+        Ok(Outcome::Limited(None)),
+        stranded(true),
+        stranded(false),
     ];
-    let auth = Outcome::Halted(StopReason::Auth.halt());
-    let outcome = prop_oneof![12 => Just(Outcome::Ok), 12 => prop::sample::select(others), 1 => Just(auth)];
-    let step = prop_oneof![
-        30 => (any::<usize>(), outcome, 0..50u64).prop_map(|(nth, outcome, tokens)| Step::End(nth, outcome, tokens)),
-        8 => (0..2000u64).prop_map(Step::Wait),
-        1 => Just(Step::Cancel),
-        3 => any::<bool>().prop_map(Step::Crash),
+    let how = prop_oneof![20 => Just(Ok(Outcome::Passed)), 14 => prop::sample::select(others), 1 => Just(Err(ProblemKind::Auth))];
+    let tokens = prop_oneof![Just(0), 1..50u64];
+    let happening = prop_oneof![
+        80 => (any::<usize>(), how, tokens).prop_map(|(nth, how, tokens)| Happening::End(nth, how, tokens)),
+        2 => (any::<usize>(), prop_oneof![0..5u32, Just(7200)]).prop_map(|(nth, seconds)| Happening::Limit(nth, seconds)),
+        10 => (0..2000u64).prop_map(Happening::Wait),
+        1 => Just(Happening::Cancel),
+        1 => Just(Happening::Drain),
+        6 => any::<bool>().prop_map(Happening::Crash),
     ];
-    prop::collection::vec(step, 0..80)
+    prop::collection::vec(happening, 0..120)
+}
+
+fn sometimes(most: usize) -> impl Strategy<Value = Option<usize>> {
+    prop::option::weighted(0.25, 1..most)
 }
 
 fn rules() -> impl Strategy<Value = Rules> {
-    let sometimes = |most: usize| prop::option::weighted(0.25, 1..most);
-    (1..6usize, 0..3u32, sometimes(6), sometimes(12), sometimes(600)).prop_map(
-        |(slots, retries, failures, items, cap)| {
-            let budget = Budget { tokens: cap.map(|cap| cap as u64), ..Budget::default() };
-            Rules { slots, retries, max_failures: failures, max_items: items, budget }
-        },
-    )
+    let limits = (sometimes(6), sometimes(12), sometimes(600), prop::option::of(1..4usize));
+    (1..6usize, 0..3u32, limits, any::<[bool; 4]>()).prop_map(|(slots, retries, limits, switches)| {
+        let ((max_failures, max_items, cap, checks), [is_agent, worktree, seat, is_detached]) = (limits, switches);
+        let budget = Budget { tokens: cap.filter(|_| is_agent).map(|cap| cap as u64), ..Budget::default() };
+        let agent = is_agent.then(|| Worker { reports_tokens: true, ..Worker::default() });
+        Rules {
+            slots,
+            retries,
+            max_failures,
+            max_items,
+            checks,
+            agent,
+            budget,
+            workplace: Workplace { worktree, seat },
+            is_detached,
+        }
+    })
 }
 
 fn seeded(cases: u32) -> Config {
@@ -172,33 +302,54 @@ fn seeded(cases: u32) -> Config {
 }
 
 proptest! {
-    #![proptest_config(seeded(400))]
+    #![proptest_config(seeded(500))]
     #[test]
-    fn slots_are_never_overfull_or_idle_and_a_resume_always_finishes(total in 0..25usize, rules in rules(), steps in steps()) {
-        let mut model = Model::new(total, rules);
-        for step in steps {
-            model.step(step);
+    fn no_limit_is_broken_no_work_is_repeated_and_a_resume_always_finishes(
+        total in 0..20usize, rules in rules(), max_concurrency in sometimes(4), happenings in happenings(),
+    ) {
+        let mut world = World::new(total, rules, max_concurrency);
+        for happening in happenings {
+            world.happen(happening);
         }
-        model.rules = Rules { slots: model.rules.slots, ..Rules::default() };
-        model.step(Step::Crash(true));
-        (0..total).for_each(|_| model.step(Step::End(0, Outcome::Ok, 1)));
-        prop_assert_eq!((&model.state.phase, model.state.counts.of(Status::Ok)), (&Phase::Finished, total));
+        world.rules = Rules { max_failures: None, max_items: None, budget: Budget::default(), ..world.rules.clone() };
+        world.now += 86_400_000;
+        world.happen(Happening::Crash(true));
+        (0..3 * total + 9).for_each(|_| world.happen(Happening::End(0, Ok(Outcome::Passed), 1)));
+        let state = world.replayed(world.journal.len());
+        prop_assert_eq!((&state.phase, state.counts.of(Status::Ok)), (&Phase::Finished, total));
+    }
+
+    #[test]
+    fn no_slot_is_idle_while_a_command_waits(total in 0..20usize, slots in 1..6usize, ends in prop::collection::vec(any::<(usize, bool)>(), 20)) {
+        let mut world = World::new(total, Rules { slots, ..Rules::default() }, None);
+        for (nth, passes) in ends {
+            prop_assert_eq!(world.running.len(), slots.min(total - world.schedule.state().counts.ended()));
+            world.happen(Happening::End(nth, if passes { Ok(Outcome::Passed) } else { Err(ProblemKind::Unfit) }, 0));
+        }
+    }
+
+    #[test]
+    fn items_of_one_price_end_less_than_one_over_the_cap(
+        rules in rules(), price in 1..60u64, cap in 1..600u64, order in prop::collection::vec(any::<usize>(), 200),
+    ) {
+        let budget = Budget { tokens: Some(cap), ..Budget::default() };
+        let mut world = World::new(40, Rules { agent: Some(Worker::default()), budget, ..rules }, None);
+        order.into_iter().for_each(|nth| world.happen(Happening::End(nth, Ok(Outcome::Passed), price)));
+        prop_assert!(world.is_finished && world.schedule.state().spent.unwrap().tokens() < cap + price);
     }
 }
 
 proptest! {
     #![proptest_config(seeded(8))]
     #[test]
-    fn a_journal_cut_at_any_byte_replays_to_what_was_true_then(rules in rules(), steps in steps()) {
-        let mut model = Model::new(8, rules);
-        steps.into_iter().take(25).for_each(|step| model.step(step));
-        for cut in 0..=model.journal.len() {
-            let mut state = State::new(8);
-            let offset = replay(Cursor::new(&model.journal[..cut]), 0, &mut state).unwrap();
-            let (line_end, truth) = model.history.iter().rfind(|(line_end, _)| *line_end <= cut).unwrap();
-            prop_assert_eq!(offset, *line_end as u64);
-            state.abandon();
-            assert_true(&state, &abandoned(truth));
+    fn a_journal_cut_anywhere_replays_to_what_was_true_then(rules in rules(), happenings in happenings()) {
+        let mut world = World::new(8, rules, None);
+        happenings.into_iter().take(40).for_each(|happening| world.happen(happening));
+        for (length, statuses) in &world.history {
+            let next_line = world.journal[*length..].iter().position(|byte| *byte == b'\n').unwrap_or(0);
+            for torn in [0, next_line / 2, next_line] {
+                prop_assert!(world.replayed(length + torn).items().map(|(_, item)| item.status).eq(statuses.iter().copied()));
+            }
         }
     }
 }

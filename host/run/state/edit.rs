@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::worktree::{Change, Outcome, Outcomes};
+use crate::worktree::{Change, MergeResult, MergeResults};
 
 #[derive(Debug, Default, Clone)]
 pub struct Edit {
     pub change: Option<Change>,
-    pub merge: Option<Outcome>,
+    pub merge: Option<MergeResult>,
     /// The commit that was merged before the item ran again. Only what it did since is left to merge.
     pub landed: Option<String>,
 }
@@ -18,10 +18,18 @@ pub struct Edit {
 pub struct MergeEnd {
     pub dry_run: bool,
     /// The items that it decided on.
-    pub outcomes: Vec<(usize, Outcome)>,
+    pub outcomes: Vec<(usize, MergeResult)>,
     /// Whether there was a check, which what it merged has passed.
     pub checked: bool,
-    pub error: Option<String>,
+    pub failure: Option<MergeFailure>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MergeFailure {
+    Cancelled,
+    Interrupted,
+    Error(String),
 }
 
 impl Edit {
@@ -31,34 +39,27 @@ impl Edit {
     }
 
     pub fn is_settled(&self) -> bool {
-        matches!(self.merge, Some(Outcome::Merged | Outcome::Unchanged | Outcome::Discarded))
+        matches!(self.merge, Some(MergeResult::Merged | MergeResult::Unchanged | MergeResult::Discarded))
     }
 
     /// For a new attempt, which carries on from the change unless that was discarded.
     pub fn reopen(&mut self) {
         match self.merge.take() {
-            Some(Outcome::Discarded) => (self.change, self.landed) = (None, None),
-            Some(Outcome::Merged) => self.landed = self.change.as_ref().map(|change| change.commit.clone()),
+            Some(MergeResult::Discarded) => (self.change, self.landed) = (None, None),
+            Some(MergeResult::Merged) => self.landed = self.change.as_ref().map(|change| change.commit.clone()),
             _ => {}
         }
     }
 }
 
 impl MergeEnd {
-    pub const CANCELLED: &str = "the merge was cancelled.";
-    pub const INTERRUPTED: &str = "the merge was interrupted. Merge again to complete it.";
-
-    pub fn interrupted() -> Self {
-        Self { error: Some(Self::INTERRUPTED.into()), ..Self::default() }
-    }
-
-    pub fn add(&mut self, outcomes: &Outcomes) {
-        let all: Outcomes = self.outcomes.drain(..).chain(outcomes.clone()).collect();
+    pub fn add(&mut self, outcomes: &MergeResults) {
+        let all: MergeResults = self.outcomes.drain(..).chain(outcomes.clone()).collect();
         self.outcomes = all.into_iter().collect();
     }
 
     /// What a dry run found for the item.
-    pub fn forecast(&self, index: usize) -> Option<&Outcome> {
+    pub fn forecast(&self, index: usize) -> Option<&MergeResult> {
         let position = self.outcomes.binary_search_by_key(&index, |(index, _)| *index).ok();
         position.filter(|_| self.dry_run).map(|position| &self.outcomes[position].1)
     }

@@ -3,18 +3,26 @@
 mod clock;
 mod edit;
 mod entry;
+mod halt;
+mod item;
+mod problem;
 mod spec;
-
-pub use self::clock::{now_ms, seconds};
-pub use self::edit::{Edit, MergeEnd};
-pub use self::entry::{End, Entry, FollowUp, Halt, Problem, Report, Status, StopReason, Usage};
-pub use self::spec::{Controls, FORMAT, Spec, Work};
+mod status;
+mod usage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::worktree::{Change, Outcome};
+pub use self::clock::{now_ms, seconds};
+pub use self::edit::{Edit, MergeEnd, MergeFailure};
+pub use self::entry::{Answer, Begin, Conversation, End, Entry, Holdup, Report, Start};
+pub use self::halt::{Cap, Halt, StopReason};
+pub use self::item::{Item, Step};
+pub use self::problem::{Problem, ProblemKind};
+pub use self::spec::{Controls, FORMAT, Spec, Work};
+pub use self::status::{Counts, Status};
+pub use self::usage::Usage;
 
 #[derive(Debug, Clone)]
 pub struct State {
@@ -22,11 +30,15 @@ pub struct State {
     pub counts: Counts,
     pub controls: Controls,
     pub slots: usize,
-    /// The running items, with what each attempt has used so far.
+    pub is_detached: bool,
+    pub is_draining: bool,
+    /// The last owner went without a word, so processes of the run may be left.
+    pub is_abandoned: bool,
+    /// The items that hold a slot, with what each one's step has used so far.
     pub running: BTreeMap<usize, Option<Usage>>,
-    /// By attempts that have ended.
+    /// By steps that have ended.
     pub spent: Option<Usage>,
-    /// How many of those used something, and how many did not say.
+    /// How many attempts used something, and how many did not say.
     pub metered: usize,
     pub unmetered: usize,
     /// Of the tokens in `spent`, those that came with no cost, as from a CLI that was stopped before its total.
@@ -38,14 +50,19 @@ pub struct State {
     pub printed_both: usize,
     pub paused_until: Option<u64>,
     /// What holds back every start of an active run.
-    pub waiting_on: Option<String>,
+    pub waiting_on: Option<Holdup>,
     pub notes: Vec<String>,
     /// What a merge is doing. The phase stays as the run left it.
     pub merging: Option<String>,
     /// Until the next merge or resume.
     pub last_merge: Option<Arc<MergeEnd>>,
+    /// The numbers of the journal's first few lines that could not be read.
+    pub damaged_lines: Vec<u64>,
+    /// A turn lasts from a `Begin` to its `Stop`. These are the present one, and the last in which any work succeeded.
+    turn: u16,
+    worked_in: u16,
     items: Vec<Item>,
-    /// The time spent under earlier owners.
+    /// The time spent in earlier turns.
     earlier_ms: u64,
     began_at: u64,
     last_at: u64,
@@ -58,56 +75,16 @@ pub enum Phase {
     Stopped(Halt),
 }
 
-/// An item, as its latest attempt left it.
-#[derive(Debug, Default, Clone)]
-pub struct Item {
-    pub status: Status,
-    pub attempts: u32,
-    /// From 1.
-    pub slot: u16,
-    pub started_at: u64,
-    pub duration_ms: Option<u32>,
-    pub exit_code: Option<i32>,
-    pub signal: Option<i32>,
-    pub stdout_bytes: u64,
-    pub stderr_bytes: u64,
-    pub error: Option<Arc<Problem>>,
-    /// Over all its attempts that have ended.
-    pub usage: Option<Arc<Usage>>,
-    pub report: Option<Arc<Report>>,
-    pub edit: Option<Arc<Edit>>,
-}
-
-#[derive(Debug, Default, Clone, Copy, PartialEq)]
-pub struct Counts([usize; Status::ALL.len()]);
-
-impl Counts {
-    pub fn of(&self, status: Status) -> usize {
-        self.0[status as usize]
-    }
-
-    pub fn total(&self) -> usize {
-        self.0.iter().sum()
-    }
-
-    pub fn failures(&self) -> usize {
-        self.of(Status::Failed) + self.of(Status::TimedOut)
-    }
-
-    pub fn ended(&self) -> usize {
-        self.of(Status::Ok) + self.failures()
-    }
-}
-
 impl State {
     pub fn new(total: usize) -> Self {
-        let mut counts = Counts::default();
-        counts.0[Status::Pending as usize] = total;
         Self {
-            phase: Phase::Stopped(StopReason::Interrupted.halt()),
-            counts,
+            phase: Phase::Stopped(Halt::Interrupted),
+            counts: Counts::pending(total),
             controls: Controls::default(),
             slots: 0,
+            is_detached: false,
+            is_draining: false,
+            is_abandoned: false,
             running: BTreeMap::new(),
             spent: None,
             metered: 0,
@@ -121,6 +98,9 @@ impl State {
             notes: Vec::new(),
             merging: None,
             last_merge: None,
+            damaged_lines: Vec::new(),
+            turn: 0,
+            worked_in: 0,
             items: vec![Item::default(); total],
             earlier_ms: 0,
             began_at: 0,
@@ -137,28 +117,59 @@ impl State {
         (1..).zip(&self.items)
     }
 
+    /// The items that a turn would run, in its order. One that is itself the cause of a halt comes last, or it would stop
+    /// every resume before the others had run.
+    pub fn due(&self, retry_failed: bool) -> impl Iterator<Item = usize> {
+        let due = move |are_suspect: bool| {
+            let is_due = move |item: &Item| item.status.is_waiting() || (retry_failed && item.status.is_failure());
+            self.items()
+                .filter(move |(_, item)| is_due(item) && item.is_suspect() == are_suspect)
+                .map(|(index, _)| index)
+        };
+        due(false).chain(due(true))
+    }
+
     /// Whether an owner is at work on it.
     pub fn is_active(&self) -> bool {
         self.phase == Phase::Running || self.merging.is_some()
     }
 
-    pub fn merge_error(&self) -> Option<&str> {
-        self.last_merge.as_ref()?.error.as_deref()
+    /// Whether that owner stops when its client goes.
+    pub fn is_attached(&self) -> bool {
+        self.merging.is_some() || (self.phase == Phase::Running && !self.is_detached)
     }
 
-    /// Everything used, running attempts too.
+    pub fn is_complete(&self) -> bool {
+        self.counts.ended() == self.counts.total()
+    }
+
+    pub fn merge_failure(&self) -> Option<&MergeFailure> {
+        self.last_merge.as_ref()?.failure.as_ref()
+    }
+
+    /// What each item that is still in its work has used so far.
+    pub fn working(&self) -> impl Iterator<Item = Option<Usage>> {
+        self.running.iter().filter(|(index, _)| self.item(**index).step == Step::Work).map(|(_, usage)| *usage)
+    }
+
+    /// Everything used, running steps too.
     pub fn usage(&self) -> Option<Usage> {
-        self.running.values().copied().fold(self.spent, Usage::sum)
+        self.working().fold(self.spent, Usage::sum)
     }
 
     pub fn usage_of(&self, index: usize) -> Option<Usage> {
         Usage::sum(self.item(index).usage.as_deref().copied(), self.running.get(&index).copied().flatten())
     }
 
+    /// Whether the item was once spared, and other work has succeeded in a later turn.
+    pub fn has_no_excuse(&self, index: usize) -> bool {
+        (1..self.worked_in).contains(&self.item(index).spared_in)
+    }
+
     /// The time that it has had an owner.
     pub fn elapsed(&self, now: u64) -> Duration {
         let current = if self.phase == Phase::Running { now.saturating_sub(self.began_at) } else { 0 };
-        Duration::from_millis(self.earlier_ms + current)
+        Duration::from_millis(self.earlier_ms.saturating_add(current))
     }
 
     /// When a rate limit that holds the run back lifts.
@@ -166,101 +177,93 @@ impl State {
         self.paused_until.filter(|until| *until > now && self.phase != Phase::Finished)
     }
 
+    /// The entry must fit the run.
     pub fn apply(&mut self, entry: Entry) {
-        let known = 1..=self.items.len();
         match entry {
-            Entry::Begin { at, controls, slots, retry_failed } => {
-                self.abandon();
-                for index in known {
-                    if retry_failed && self.item(index).status.is_failure() {
-                        self.set_status(index, Status::Pending);
-                    }
-                }
-                (self.phase, self.controls, self.slots) = (Phase::Running, controls, slots);
-                (self.began_at, self.last_at, self.paused_until) = (at, at, None);
-                self.notes.clear();
-                self.last_merge = None;
-            }
-            Entry::Start { at, index, slot } if known.contains(&index) => {
-                self.set_status(index, Status::Running);
-                self.running.insert(index, None);
-                self.last_at = at;
-                let item = &mut self.items[index - 1];
-                *item = Item {
-                    status: Status::Running,
-                    attempts: item.attempts + 1,
-                    slot: slot as u16,
-                    started_at: at,
-                    usage: item.usage.take(),
-                    // The feedback must outlive a crash of the attempt that it is for.
-                    report: (item.report.take().and_then(|report| report.follow_up.clone()))
-                        .map(|follow_up| Arc::new(Report { follow_up: Some(follow_up), ..Report::default() })),
-                    edit: item.edit.take(),
-                    ..Item::default()
-                };
-                item.edit.iter_mut().for_each(|edit| Arc::make_mut(edit).reopen());
+            Entry::Begin(begin) => self.begin(begin),
+            Entry::Start(start) => {
+                self.set_status(start.index, Status::Running);
+                self.running.insert(start.index, None);
+                self.last_at = start.at;
+                self.items[start.index - 1].start(&start);
             }
             Entry::Usage { index, usage } => {
                 self.running.entry(index).and_modify(|so_far| *so_far = Some(usage));
             }
-            Entry::End(end) if known.contains(&end.index) => self.end(end),
-            Entry::Change { index, change } if known.contains(&index) => self.edit(index).change = change,
-            Entry::Merging { step } => {
-                self.abandon();
-                (self.merging, self.last_merge) = (Some(step), None);
+            Entry::End(end) => self.end(end),
+            Entry::Spared { indexes } => {
+                for index in indexes {
+                    self.set_status(index, Status::Pending);
+                    self.items[index - 1].spared_in = self.turn;
+                }
             }
-            Entry::Merge { index, outcome } if known.contains(&index) => self.edit(index).merge = Some(outcome),
+            Entry::Change { index, change } => self.items[index - 1].keep(change),
+            Entry::Merging { stage } => {
+                self.abandon();
+                (self.merging, self.last_merge, self.is_abandoned) = (Some(stage), None, false);
+            }
+            Entry::Merge { index, outcome } => self.items[index - 1].merged(outcome),
             Entry::MergeEnd(end) => (self.merging, self.last_merge) = (None, Some(end)),
             Entry::Pause { until } => self.paused_until = Some(until),
             Entry::Waiting { on } => self.waiting_on = on,
+            Entry::Draining => self.is_draining = true,
             Entry::Note { text } if !self.notes.contains(&text) => self.notes.push(text),
+            Entry::Note { .. } => {}
             Entry::Stop { at, halt } => self.stop(at, halt),
-            Entry::Start { .. } | Entry::End(_) | Entry::Note { .. } | Entry::Change { .. } | Entry::Merge { .. } => {}
         }
     }
 
     /// For a run whose owner has gone without a word.
     pub fn abandon(&mut self) {
+        self.is_abandoned |= self.is_active();
         if self.phase == Phase::Running {
-            self.stop(self.last_at, StopReason::Interrupted.halt());
+            self.stop(self.last_at, Halt::Interrupted);
         }
         if self.merging.take().is_some() {
-            self.last_merge = Some(Arc::new(MergeEnd::interrupted()));
+            self.last_merge =
+                Some(Arc::new(MergeEnd { failure: Some(MergeFailure::Interrupted), ..MergeEnd::default() }));
         }
     }
 
-    fn edit(&mut self, index: usize) -> &mut Edit {
-        Arc::make_mut(self.items[index - 1].edit.get_or_insert_default())
+    fn begin(&mut self, Begin { at, controls, slots, detached, again }: Begin) {
+        self.abandon();
+        again.into_iter().for_each(|index| self.set_status(index, Status::Pending));
+        (self.phase, self.controls, self.slots, self.is_detached) = (Phase::Running, controls, slots, detached);
+        (self.began_at, self.last_at, self.turn) = (at, at, self.turn.saturating_add(1));
+        (self.paused_until, self.last_merge, self.is_abandoned) = (None, None, false);
+        self.notes.clear();
     }
 
     fn stop(&mut self, at: u64, halt: Halt) {
         while let Some((index, usage)) = self.running.pop_first() {
             self.set_status(index, Status::Interrupted);
-            self.charge(index, usage);
+            if self.item(index).step == Step::Work {
+                self.charge(index, usage);
+            }
         }
-        self.waiting_on = None;
+        (self.waiting_on, self.is_draining) = (None, false);
         self.earlier_ms = self.elapsed(at).as_millis() as u64;
-        let complete = self.counts.ended() == self.counts.total();
-        self.phase = if complete { Phase::Finished } else { Phase::Stopped(halt) };
+        self.phase = if self.is_complete() { Phase::Finished } else { Phase::Stopped(halt) };
     }
 
     fn end(&mut self, end: End) {
-        self.running.remove(&end.index);
-        self.set_status(end.index, end.status);
+        let (index, is_attempt) = (end.index, end.step == Step::Work && !end.unstarted);
+        if end.status == Status::Running {
+            self.running.insert(index, None);
+        } else {
+            self.running.remove(&index);
+        }
+        self.set_status(index, end.status);
         self.last_at = end.at;
-        if !end.unstarted {
-            self.charge(end.index, end.usage);
+        if is_attempt {
+            self.charge(index, end.usage);
+            if end.report.as_ref().is_some_and(|report| report.answer.is_some()) {
+                self.worked_in = self.turn;
+            }
         }
-        let item = &mut self.items[end.index - 1];
-        // An item that can never start has had its attempt; one that will start later has not.
-        item.attempts = item.attempts.saturating_sub((end.unstarted && end.status == Status::Pending).into());
-        item.duration_ms = Some(end.at.saturating_sub(item.started_at).try_into().unwrap_or(u32::MAX));
-        (item.exit_code, item.signal, item.error) = (end.exit_code, end.signal, end.error);
-        (item.stdout_bytes, item.stderr_bytes) = (end.stdout_bytes, end.stderr_bytes);
-        if end.report.is_some() || !end.unstarted {
-            item.report = end.report;
-        }
-        self.retried += usize::from(item.attempts == 2 && !end.unstarted);
+        let item = &mut self.items[index - 1];
+        item.end(end);
+        self.retried += usize::from(is_attempt && item.attempts == 2);
         if item.status == Status::Ok {
             self.printed += usize::from(item.has_output());
             self.printed_both += usize::from(item.stdout_bytes > 0 && item.stderr_bytes > 0);
@@ -269,7 +272,7 @@ impl State {
 
     fn charge(&mut self, index: usize, usage: Option<Usage>) {
         let Some(used) = usage else { return self.unmetered += 1 };
-        self.metered += usize::from(used.tokens() > 0 || used.cost_usd.is_some_and(|cost| cost > 0.0));
+        self.metered += usize::from(used.is_something());
         if used.cost_usd.is_none() {
             self.unpriced_tokens = self.unpriced_tokens.saturating_add(used.tokens());
         }
@@ -280,48 +283,11 @@ impl State {
 
     fn set_status(&mut self, index: usize, status: Status) {
         let before = std::mem::replace(&mut self.items[index - 1].status, status);
-        self.counts.0[before as usize] -= 1;
-        self.counts.0[status as usize] += 1;
+        self.counts.shift(before, status);
     }
 }
 
-impl Item {
-    /// Whether that names its status, or what a merge made of it.
-    pub fn is(&self, status: &str) -> bool {
-        status == self.status.name() || self.merge().is_some_and(|merge| status == merge.name())
-    }
-
-    pub fn was_refused(&self) -> bool {
-        self.error.as_ref().is_some_and(|error| error.cause == Problem::AUTH)
-    }
-
-    /// An agent's final answer.
-    pub fn answer(&self) -> Option<&str> {
-        self.report.as_ref()?.answer.as_deref()
-    }
-
-    /// The answer as compact JSON, if it matched the run's schema.
-    pub fn structured_answer(&self) -> Option<&str> {
-        self.report.as_ref().filter(|report| report.value.is_some())?.answer.as_deref()
-    }
-
-    pub fn has_output(&self) -> bool {
-        self.answer().map_or(self.stdout_bytes + self.stderr_bytes > 0, |answer| !answer.is_empty())
-    }
-
-    pub fn change(&self) -> Option<&Change> {
-        self.edit.as_ref()?.change.as_ref()
-    }
-
-    pub fn unmerged(&self) -> Option<&Change> {
-        self.edit.as_ref()?.unmerged()
-    }
-
-    pub fn merge(&self) -> Option<&Outcome> {
-        self.edit.as_ref()?.merge.as_ref()
-    }
-
-    pub fn denied(&self) -> &[String] {
-        self.report.as_ref().map_or(&[], |report| &report.denied)
-    }
+/// What a line of the journal may leave out.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use crate::config::Access;
 use crate::worktree::Base;
 
-/// The record's format, as `docs/runs.md` describes it.
-pub const FORMAT: u32 = 1;
+/// The record's format, as `docs/record.md` describes it.
+pub const FORMAT: u32 = 2;
 
 /// Fixed when the run is made.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub struct Controls {
     pub max_items: Option<usize>,
     pub max_cost_usd: Option<f64>,
     pub max_total_tokens: Option<u64>,
+    pub check_concurrency: Option<usize>,
+    pub detach: Option<bool>,
 }
 
 impl Spec {
@@ -82,6 +84,8 @@ impl Controls {
             max_items: self.max_items,
             max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
             max_total_tokens: self.max_total_tokens.or(earlier.max_total_tokens),
+            check_concurrency: self.check_concurrency.or(earlier.check_concurrency),
+            detach: self.detach.or(earlier.detach),
         }
     }
 }

@@ -38,11 +38,12 @@ impl View<'_> {
         out.write_all("\u{feff}".as_bytes())?;
         write_row(out, header)?;
         for (index, _) in self.state.items() {
-            let item = self.item_json(index, LONGEST_OUTPUT);
-            let fields: Option<HashMap<String, &RawValue>> = item.answer.and_then(|it| serde_json::from_str(it).ok());
+            let item = self.item_json(index, LONGEST_OUTPUT)?;
+            let fields: Option<HashMap<String, &RawValue>> =
+                item.answer.as_deref().and_then(|it| serde_json::from_str(it).ok());
             let results = results.iter().map(|(_, source)| match source {
                 Source::Item(pointer) => item.fields.pointer(pointer).map(|value| cell(&value.to_string())),
-                Source::Answer => item.answer.filter(|_| fields.is_none()).map(cell),
+                Source::Answer => item.answer.as_deref().filter(|_| fields.is_none()).map(cell),
                 Source::AnswerField(name) => fields.as_ref().and_then(|it| it.get(name)).map(|it| cell(it.get())),
             });
             write_row(out, self.cells(index).into_iter().chain(results.map(Option::unwrap_or_default)))?;
@@ -62,8 +63,10 @@ impl View<'_> {
             columns.extend(["ref", "merge"].map(field));
         }
         let mut seen = HashSet::new();
-        for answer in
-            self.state.items().filter_map(|(_, item)| serde_json::from_str::<Value>(item.structured_answer()?).ok())
+        for answer in self
+            .state
+            .items()
+            .filter_map(|(index, _)| serde_json::from_str::<Value>(&self.structured_answer(index).ok()??).ok())
         {
             let fields = answer.as_object().map_or_else(
                 || vec![("answer".to_owned(), Source::Answer)],

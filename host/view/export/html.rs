@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use crate::run::Stream;
 use crate::view::text::printable;
-use crate::view::{View, merge, run_json};
-use crate::worktree::Outcome;
+use crate::view::{View, causes, merge, run_json};
+use crate::worktree::MergeResult;
 
 const PAGE: &str = include_str!("page.html");
 /// All items' output shares this, so that a browser opens the page quickly.
@@ -72,11 +72,11 @@ impl View<'_> {
             "status": item.status,
             "attempts": item.attempts,
             "duration_ms": item.duration_ms.filter(|_| item.attempts > 0),
-            "cause": item.error.as_ref().map(|error| &error.cause),
+            "cause": item.error.as_ref().map(|error| causes::cause(error)),
             "line": item.error.as_ref().map(|error| &error.line),
             "usage": self.state.usage_of(index),
             "change": item.change().map(|change| json!({"added": change.added, "removed": change.removed})),
-            "merge": item.merge().map(Outcome::name),
+            "merge": item.merge().map(MergeResult::name),
             "outputs": outputs.map(|(name, text)| json!({"name": name, "text": text})).collect::<Vec<_>>(),
         });
         json.as_object_mut().expect("built as an object").retain(|_, value| !value.is_null());
@@ -98,7 +98,8 @@ impl View<'_> {
     /// The most bytes that one stream may have. What the short ones leave goes to the long ones.
     fn share_of_output(&self) -> usize {
         let size = |index: usize, stream: Stream| match (stream, self.state.item(index).answer()) {
-            (Stream::Stdout, Some(answer)) => answer.len() as u64,
+            (Stream::Stdout, Some(answer)) if answer.file.is_none() => answer.text.len() as u64,
+            (Stream::Stdout, Some(_)) => LONGEST_OUTPUT,
             _ if !self.may_have(index, stream) => 0,
             _ => self.run.outputs.path(index, stream).metadata().map_or(0, |metadata| metadata.len()),
         };

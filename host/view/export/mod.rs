@@ -41,8 +41,8 @@ impl View<'_> {
     }
 
     fn jsonl(&self, out: &mut impl Write) -> Result<()> {
-        for (index, _) in self.state.items() {
-            let mut item = self.item_json(index, LONGEST);
+        for (index, item) in self.state.items() {
+            let mut item = self.item_json(index, if item.answer().is_some() { usize::MAX } else { LONGEST })?;
             let columns = self.run.list.columns().iter().cloned().zip(self.cells(index).into_iter().map(Value::from));
             item.fields["columns"] = columns.collect::<Map<_, _>>().into();
             writeln!(out, "{}", serde_json::to_string(&item)?)?;

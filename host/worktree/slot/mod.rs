@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::edits::remove_locks;
 use super::git::{self, Git};
-use super::store::remove_locks;
-use super::{Change, Store, files, index};
+use super::{Change, Edits, files, index};
 use crate::system::{OsStrExt, OsStringExt};
 
 /// Each becomes an argument of every reset.
@@ -41,10 +41,9 @@ pub struct Preparation<'a> {
     pub run: &'a dyn Fn(&str, &Path) -> Result<()>,
 }
 
-/// Dropping it leaves the worktree for `Store::salvage`.
-#[derive(Debug)]
-pub struct Slot<'a> {
-    store: &'a Store,
+/// Dropping it leaves the worktree for `Edits::salvage`.
+pub struct Worktree<'a> {
+    store: &'a Edits,
     root: PathBuf,
     git_dir: PathBuf,
     git: Git,
@@ -55,8 +54,8 @@ pub struct Slot<'a> {
     spared: Vec<OsString>,
 }
 
-impl<'a> Slot<'a> {
-    pub fn create(store: &'a Store, name: &str, preparation: &Preparation) -> Result<Self> {
+impl<'a> Worktree<'a> {
+    pub fn create(store: &'a Edits, name: &str, preparation: &Preparation) -> Result<Self> {
         let mut slot = Self::named(store, name)?;
         ensure!(!slot.note("item").exists(), "{} holds work that is not saved yet.", slot.root.display());
         slot.delete()?;
@@ -96,7 +95,7 @@ impl<'a> Slot<'a> {
     }
 
     pub(super) fn salvage(
-        store: &'a Store,
+        store: &'a Edits,
         name: &str,
         record: &mut dyn FnMut(usize, Option<Change>) -> Result<()>,
     ) -> Result<()> {
@@ -130,23 +129,24 @@ impl<'a> Slot<'a> {
             self.git.call(&["update-ref", "--no-deref", "HEAD", base]).run()?;
         }
         files::despite_permissions(&self.root, || {
-            self.git.call(&["read-tree", "--reset", "-u", tree]).run()?;
+            // Its progress tells a long checkout from a filter that hangs.
+            self.git.call(&["read-tree", "--reset", "-u", "-v", tree]).run()?;
             self.git.call(&["clean", "-ffdq"]).args(&self.spared).run()
         })?;
         fs::create_dir_all(self.cwd()).with_context(|| format!("cannot make {}", self.cwd().display()))
     }
 
-    fn named(store: &'a Store, name: &str) -> Result<Self> {
+    fn named(store: &'a Edits, name: &str) -> Result<Self> {
         let name = store.worktree_name(name);
         let (root, git_dir) = (store.folder.join(&name), store.base.common_dir.join("worktrees").join(name));
-        let git = Git::at(&root, &git_dir, &store.folder.join("calls"));
+        let git = Git::at(&root, &git_dir, &store.calls);
         let base_tree = store.base_tree()?;
         Ok(Self { store, root, git_dir, git, base_tree, prepared: BTreeSet::new(), spared: Vec::new() })
     }
 
     /// For a worktree that git no longer knows.
     fn borrowed_git(&self) -> Git {
-        Git::at(&self.root, &self.store.base.git_dir, &self.store.folder.join("calls"))
+        Git::at(&self.root, &self.store.base.git_dir, &self.store.calls)
     }
 
     /// A file of ours about this worktree, beside it.

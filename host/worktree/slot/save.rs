@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::Slot;
-use crate::worktree::store::remove_locks;
+use super::Worktree;
+use crate::worktree::edits::remove_locks;
 use crate::worktree::{Change, files, git, index};
 
-impl Slot<'_> {
+impl Worktree<'_> {
     /// Notes which new files are the item's own. Those that appear from now on are its check's, such as `.coverage`,
     /// which would otherwise put every item in conflict with the first.
     pub fn before_check(&self) -> Result<()> {

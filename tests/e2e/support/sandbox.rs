@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
-use super::{Server, until};
+use super::{Server, Signal, until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_par5-mcp");
 
@@ -119,6 +119,23 @@ impl Sandbox {
         let mut shell = self.command("sh");
         shell.args(["-c", &format!("{prelude}; exec \"$0\""), BINARY]);
         Server::spawn(self, shell).initialize("test")
+    }
+
+    /// Those of them that have one of these names.
+    pub fn named(&self, names: &[&str]) -> Vec<u32> {
+        let name = |id: &u32| fs::read_to_string(format!("/proc/{id}/comm")).unwrap_or_default();
+        self.processes().into_iter().filter(|id| names.contains(&name(id).trim_end())).collect()
+    }
+
+    /// SIGKILL, with all stopped first, so that none sees another go.
+    pub fn kill_all(&self, names: &[&str]) {
+        let ids = self.named(names);
+        for signal in [Signal::STOP, Signal::KILL] {
+            for id in ids.iter().filter_map(|id| rustix::process::Pid::from_raw(*id as i32)) {
+                let _ = rustix::process::kill_process(id, signal);
+            }
+        }
+        until("they are gone", || self.processes().iter().all(|id| !ids.contains(id)));
     }
 
     /// The ids of the live processes that were started in this sandbox, servers too.

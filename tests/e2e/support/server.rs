@@ -196,6 +196,14 @@ impl Server {
         self.run("run_agent_across_list", merged(json!({"list_id": list, "agent": agent, "prompt": prompt}), options))
     }
 
+    /// An owner that has just let go of its run may not have exited yet.
+    #[track_caller]
+    pub fn assert_no_strays(&self) {
+        let (ours, all) = (self.sandbox.named(&["par5-mcp", "par5-owner"]), self.sandbox.processes());
+        assert!(all.iter().all(|id| ours.contains(id)), "{all:?} has more than {ours:?}");
+        until("the owner exits", || self.sandbox.processes() == [self.pid()]);
+    }
+
     pub fn close_stdin(&mut self) {
         drop(self.child.stdin.take());
     }

@@ -23,7 +23,7 @@ fn edits_left_by_a_crash_are_pointed_out() {
     let run =
         server.isolated("echo edited >>$item; echo >>$TMPDIR/ready; sleep 600", ["a"], json!({"wait_seconds": 0}));
     sandbox.until_lines("../tmp/ready", 1);
-    server.kill(false);
+    sandbox.kill_all(&["par5-mcp", "par5-owner"]);
     let mut server = sandbox.server();
     assert_has(&server.summary(&run), "dry_run=true");
     server.merge(&run, json!({"dry_run": true}));

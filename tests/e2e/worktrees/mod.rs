@@ -16,7 +16,7 @@ const APPEND: &str = "echo edited >>$item";
 
 impl Sandbox {
     /// Makes the working folder a repository, whose first commit is what `script` leaves.
-    fn repository(self, script: &str) -> Self {
+    pub fn repository(self, script: &str) -> Self {
         self.sh(&format!("git init -q -b main\n{script}\ngit add -A; {COMMIT} -m start"));
         self
     }

@@ -146,11 +146,11 @@ fn an_old_run_is_pruned_only_once_it_has_no_unmerged_work() {
     let pilot = server.isolated("true", ["a", "b"], json!({"max_items": 1}));
     let crashed = server.isolated("touch $item ~/began; sleep 600", ["rescued"], json!({"wait_seconds": 0}));
     until("the item has begun", || sandbox.root.join("home/began").exists());
-    server.kill(false);
+    sandbox.kill_all(&["par5-mcp", "par5-owner"]);
     until("its processes are gone", || sandbox.processes().is_empty());
     let prune = || {
         sandbox.sh("touch -t 200001010000 ~/.local/state/par5/runs/*/journal.jsonl");
-        sandbox.server().text("list_runs", json!({}));
+        sandbox.clone().config("keep_days = 14").server().shell("true", ["a new run prunes"]);
         [&unmerged, &pilot, &crashed].map(|run| sandbox.record(run.id()).exists())
     };
     assert_eq!(prune(), [true, false, true]);

@@ -1,0 +1,243 @@
+//! The owner's loop: events go into the schedule, and its actions are done.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::run::account::Account;
+use crate::run::attempt::{Errand, Message, Site, start_command, work};
+use crate::run::launcher::Wish;
+use crate::run::record::Writer;
+use crate::run::schedule::{Action, Event, Facts, Outcome, Pause, Refusal, Schedule, Task};
+use crate::run::state::{Entry, Halt, State, now_ms};
+use crate::system::start_thread;
+
+/// Timers stand still while the machine sleeps, and a pause ends by the wall clock.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+pub struct Dispatcher<'a> {
+    schedule: Schedule,
+    site: &'a Arc<Site>,
+    writer: &'a mut Writer,
+    inbox: &'a Receiver<Message>,
+    account: Option<Account>,
+    /// Answers to the schedule's own questions, which come before any new message.
+    events: VecDeque<Event>,
+    batch: Batch,
+    /// By slot, made on demand.
+    workers: HashMap<usize, Worker>,
+    workers_alive: usize,
+    is_wish_withdrawn: Arc<AtomicBool>,
+    /// Once the schedule has finished, whether it asks for a sweep.
+    finished: Option<bool>,
+}
+
+/// What is done once for all the events that are at hand.
+#[derive(Default)]
+struct Batch {
+    entries: Vec<Entry>,
+    flush: bool,
+    tasks: Vec<Task>,
+    waiting: Vec<SyncSender<Result<(), String>>>,
+}
+
+struct Worker {
+    errands: Sender<Errand>,
+    give_up: Arc<AtomicBool>,
+}
+
+impl<'a> Dispatcher<'a> {
+    pub fn new(
+        schedule: Schedule,
+        site: &'a Arc<Site>,
+        writer: &'a mut Writer,
+        inbox: &'a Receiver<Message>,
+        account: Option<Account>,
+    ) -> Self {
+        let (events, batch, workers, is_wish_withdrawn) = Default::default();
+        Self {
+            schedule,
+            site,
+            writer,
+            inbox,
+            account,
+            events,
+            batch,
+            workers,
+            workers_alive: 0,
+            is_wish_withdrawn,
+            finished: None,
+        }
+    }
+
+    pub fn state(&self) -> &State {
+        self.schedule.state()
+    }
+
+    /// Until no step runs, none will, and the workers have cleared up. Returns whether the schedule asks for a sweep.
+    pub fn run(&mut self) -> bool {
+        self.events.push_back(Event::Time);
+        loop {
+            self.handle_all();
+            if let Some(sweep) = self.finished {
+                self.workers.clear();
+                if self.workers_alive == 0 {
+                    self.account = None;
+                    return sweep;
+                }
+            }
+            let until = self.schedule.wake_at().map(|at| Duration::from_millis(at.saturating_sub(now_ms())));
+            match self.inbox.recv_timeout(until.map_or(LONGEST_SLEEP, |until| until.min(LONGEST_SLEEP))) {
+                Ok(message) => self.take(message),
+                Err(_) => self.events.push_back(Event::Time),
+            }
+        }
+    }
+
+    /// Journals the stop.
+    pub fn close(mut self) {
+        self.handle_all();
+        self.handle(Event::Closed);
+        self.commit();
+    }
+
+    fn handle_all(&mut self) {
+        loop {
+            // No more than are there now, so that a flood of reports cannot hold a batch back.
+            for message in self.inbox.try_iter().take(4096).collect::<Vec<_>>() {
+                self.take(message);
+            }
+            while let Some(event) = self.events.pop_front() {
+                self.handle(event);
+            }
+            self.commit();
+            if self.events.is_empty() {
+                return;
+            }
+        }
+    }
+
+    fn take(&mut self, message: Message) {
+        match message {
+            Message::Event(event) => self.events.push_back(event),
+            Message::Saved(index, change, waiting) => {
+                self.events.push_back(Event::Changed(index, change));
+                self.batch.waiting.push(waiting);
+            }
+            Message::Left => self.workers_alive -= 1,
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        for action in self.schedule.handle(now_ms(), event) {
+            match action {
+                Action::Append(entry) => self.batch.entries.push(entry),
+                Action::Flush => self.batch.flush = true,
+                Action::Start(task) => self.batch.tasks.push(task),
+                Action::Prepare(slot, seat) => {
+                    if let Err(outcome) = self.send(slot, |_| Errand::Prepare(seat)) {
+                        self.events.push_back(Event::Prepared(slot, outcome));
+                    }
+                }
+                Action::GiveUp(slot) => {
+                    self.workers.get(&slot).inspect(|worker| worker.give_up.store(true, Ordering::Relaxed));
+                }
+                Action::StopAll(grace) => {
+                    self.site.is_stopping.store(true, Ordering::Relaxed);
+                    self.site.guard.stop_all(grace);
+                }
+                Action::AskPlace => {
+                    let refusal = Refusal::Wait { until: u64::MAX, is_full: false };
+                    let answer = self.with_account(Account::enter).unwrap_or(Err(refusal));
+                    self.events.push_front(Event::Place(answer));
+                }
+                Action::ReleasePlace { succeeded } => drop(self.with_account(|account| account.leave(succeeded))),
+                Action::Limit(wait_seconds) => {
+                    let pause = self.with_account(|account| account.limited(wait_seconds));
+                    self.events.push_back(Event::Paused(pause.unwrap_or(Pause { until: 0, is_lasting: false })));
+                }
+                Action::AskSeats(complaint) => self.ask_seats(complaint),
+                Action::WithdrawSeats => self.is_wish_withdrawn.store(true, Ordering::Relaxed),
+                Action::Finish { sweep } => self.finished = Some(sweep),
+            }
+        }
+    }
+
+    fn commit(&mut self) {
+        let Batch { entries, flush, tasks, waiting } = std::mem::take(&mut self.batch);
+        let mut written = if entries.is_empty() { Ok(()) } else { self.writer.append(&entries) };
+        if flush {
+            written = written.and(self.writer.flush_to_disk());
+        }
+        let written = written.map_err(|error| format!("{error:#}"));
+        for worker in waiting {
+            let _ = worker.send(written.clone());
+        }
+        let halt = written.err().map(Halt::error);
+        self.events.extend(halt.clone().map(Event::Halt));
+        for task in tasks {
+            let slot = task.slot;
+            if let Err(outcome) = halt.clone().map_or_else(|| self.start(task), |halt| Err(Outcome::Broken(halt))) {
+                self.events.push_back(Event::Ended(slot, Box::new(Facts::unstarted(outcome))));
+            }
+        }
+    }
+
+    fn start(&mut self, task: Task) -> Result<(), Outcome> {
+        if self.site.edits.is_none() && self.site.plan.command(task.step).is_some() {
+            start_command(self.site, task);
+            return Ok(());
+        }
+        self.send(task.slot, |worker| {
+            worker.give_up = Arc::default();
+            Errand::Do(Box::new(task), worker.give_up.clone())
+        })
+    }
+
+    fn send(&mut self, slot: usize, errand: impl FnOnce(&mut Worker) -> Errand) -> Result<(), Outcome> {
+        let mut worker = if let Some(worker) = self.workers.remove(&slot) {
+            worker
+        } else {
+            let ((errands, received), site) = (mpsc::channel(), self.site.clone());
+            start_thread("slot", move || work(&site, slot, received))
+                .map_err(|error| Outcome::Shortage(error.root_cause().to_string()))?;
+            self.workers_alive += 1;
+            Worker { errands, give_up: Arc::default() }
+        };
+        let errand = errand(&mut worker);
+        let _ = worker.errands.send(errand);
+        self.workers.insert(slot, worker);
+        Ok(())
+    }
+
+    /// An account that cannot be kept halts the run.
+    fn with_account<T>(&mut self, work: impl FnOnce(&Account) -> Result<T>) -> Option<T> {
+        work(self.account.as_ref()?).map_err(|error| self.events.push_front(Event::Halt(Halt::error(error)))).ok()
+    }
+
+    fn ask_seats(&mut self, complaint: String) {
+        let (site, withdrawn) = (self.site.clone(), self.is_wish_withdrawn.clone());
+        let slots = self.schedule.slots_wanted();
+        let started = start_thread("seats", move || {
+            let queued = |said: &[String]| site.report(Event::Queued(said.to_vec()));
+            let is_withdrawn = || withdrawn.load(Ordering::Relaxed);
+            let wish = Wish {
+                spec: &site.record.spec,
+                slots,
+                complaint: &complaint,
+                queued: &queued,
+                is_withdrawn: &is_withdrawn,
+            };
+            let seats =
+                site.plan.launcher.allocate(&wish).map_err(|error| site.report(Event::Halt(Halt::error(error))));
+            site.report(Event::Seats(seats.unwrap_or(0)));
+        });
+        if let Err(error) = started {
+            self.events.extend([Event::Halt(Halt::error(error)), Event::Seats(0)]);
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! One owner's turn at a run's items, from its `Begin` to its `Stop`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::dispatcher::Dispatcher;
+use super::link::{Tie, Word};
+use super::{Owner, Parting, RUN_ID, edits};
+use crate::process::{GRACE, Guard, end_marked};
+use crate::run::account::Account;
+use crate::run::attempt::Site;
+use crate::run::plan::{Agent, Plan};
+use crate::run::record::{Record, Store, Writer};
+use crate::run::schedule::Schedule;
+use crate::run::state::{Controls, Entry, Spec, State, Status, now_ms};
+use crate::worktree::{Base, Edits};
+
+/// How long a run that ends everything waits for what still holds an item's output, such as a `>(…)`.
+const SETTLE: Duration = Duration::from_secs(5);
+/// A further guard pays for its start over this many commands.
+const COMMANDS_A_GUARD: usize = 50;
+const MOST_GUARDS: usize = 8;
+
+/// All that is in hand when a turn begins.
+struct Turn {
+    record: Record,
+    writer: Writer,
+    state: State,
+    plan: Plan,
+    guard: Arc<Guard>,
+    retry_failed: bool,
+}
+
+pub fn start(owner: &Owner, mut spec: Spec, worktree: bool, controls: Controls, notes: Vec<String>) -> Result<Parting> {
+    let mut plan = prepare(owner, &spec, worktree, controls)?;
+    plan.notes.extend(notes);
+    let (writer, state) = owner.claim(&spec)?;
+    let guard = owner.start_guard(&spec, &writer, Some(&plan), guards(&plan, spec.total))?;
+    spec.base =
+        worktree.then(|| Base::capture(&spec.cwd, guard.chores(edits::git_limit(plan.patience())))).transpose()?;
+    let record = Record::read(owner.folder.clone(), spec)?;
+    Turn { record, writer, state, plan, guard, retry_failed: false }.take(owner)
+}
+
+pub fn resume(owner: &Owner, controls: Controls, retry_failed: bool) -> Result<Parting> {
+    let spec = owner.folder.spec()?;
+    let (mut writer, mut state) = owner.claim(&spec)?;
+    let record = Record::read(owner.folder.clone(), spec)?;
+    let (spec, retry_failed) = (&record.spec, retry_failed && state.counts.failures() > 0);
+    if state.is_complete() && !retry_failed {
+        let guard = owner.start_guard(spec, &writer, None, 1)?;
+        edits::recover(&record, guard.chores(None), &mut edits::Journal { writer: &mut writer, state: &mut state })?;
+        return Ok(Parting::Declined(Word::Idle(None)));
+    }
+    let mut plan = prepare(owner, spec, spec.base.is_some(), controls)?;
+    // A resume turns the failures into pending items, which is for nothing if none can start.
+    if let Some(halt) = plan.rules.budget.exhausted(&state).filter(|_| retry_failed) {
+        return Ok(Parting::Declined(Word::Idle(Some(halt))));
+    }
+    if !spec.output_dir.exists() {
+        plan.notes.push("The output files of earlier attempts have been deleted since.".into());
+    }
+    let guard =
+        owner.start_guard(spec, &writer, Some(&plan), guards(&plan, spec.total - state.counts.of(Status::Ok)))?;
+    Turn { record, writer, state, plan, guard, retry_failed }.take(owner)
+}
+
+fn prepare(owner: &Owner, spec: &Spec, worktree: bool, controls: Controls) -> Result<Plan> {
+    let give_up = || owner.steering.stop.get().is_some();
+    let mut plan = Plan::prepare(owner.agents(), spec, controls, owner.depth, &give_up)?;
+    (plan.rules.workplace.worktree, plan.rules.is_detached) = (worktree, owner.tie == Tie::Detached);
+    Ok(plan)
+}
+
+/// Agents, worktrees and clusters take so long that spawning is no part of it.
+fn guards(plan: &Plan, items: usize) -> usize {
+    let is_plain = plan.agent().is_none() && !plan.rules.workplace.worktree && !plan.rules.workplace.seat;
+    let wanted = (items / COMMANDS_A_GUARD).min(plan.rules.slots).min(MOST_GUARDS);
+    if is_plain && wanted > 1 {
+        std::thread::available_parallelism().map_or(1, |cores| wanted.min(cores.get()))
+    } else {
+        1
+    }
+}
+
+impl Turn {
+    fn take(self, owner: &Owner) -> Result<Parting> {
+        let Self { record, mut writer, mut state, mut plan, guard, retry_failed } = self;
+        let (spec, store) = (&record.spec, Store::new(&owner.env));
+        store.make_output_dir(&spec.output_dir)?;
+        let runner = guard.chores(edits::git_limit(plan.patience()));
+        let edits = edits::recover(&record, runner, &mut edits::Journal { writer: &mut writer, state: &mut state })?;
+        let join = |agent: &Agent| {
+            let gap_ms = agent.adapter.manifest.start_gap_ms.into();
+            Account::join(store.account(&record.folder, &agent.config.name), agent.config.max_concurrency, gap_ms)
+        };
+        let account = plan.agent().map(join).transpose()?;
+
+        let is_new = !record.folder.is_published();
+        if !is_new {
+            edits.iter().try_for_each(Edits::keep_base)?;
+        }
+        let notes: Vec<_> = plan.notes.drain(..).map(|text| Entry::Note { text }).collect();
+        let (rules, controls) = (plan.rules.clone(), plan.controls.clone());
+        let (schedule, begin) = Schedule::begin(state, rules, controls, retry_failed, now_ms(), fastrand::u64(..));
+        writer.append(&[vec![begin], notes].concat())?;
+        if is_new {
+            // Only an agent's work is dear enough to wait for the disk.
+            record.folder.publish(spec, plan.agent().is_some()).map_err(|error| record.folder.unwritable(&error))?;
+            edits.iter().try_for_each(Edits::keep_base)?;
+        }
+        owner.say(&Word::Begun { offset: writer.length });
+
+        let reports = owner.steering.reports.clone();
+        let site = Arc::new(Site { record, plan, guard: guard.clone(), edits, reports, is_stopping: false.into() });
+        let mut dispatcher = Dispatcher::new(schedule, &site, &mut writer, &owner.inbox, account);
+        let sweep = dispatcher.run() || site.sweeps();
+        if let Some(Err(error)) =
+            site.edits.as_ref().map(|it| edits::drop_spent_refs(&site.record, dispatcher.state(), it, false))
+        {
+            tracing::warn!("cannot drop the run's refs: {error:#}");
+        }
+        match owner.tie {
+            _ if sweep => guard.close(GRACE),
+            Tie::Server => guard.release(),
+            Tie::Terminal | Tie::Detached => guard.settle(SETTLE),
+        }
+        if guard.was_killed() {
+            end_marked(RUN_ID, &site.record.spec.id);
+        }
+        site.plan.launcher.close();
+        dispatcher.close();
+        Ok(owner.release(writer, guard))
+    }
+}

@@ -1,0 +1,52 @@
+//! Why a step did not pass. `view/` has the words.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Step, is_default};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Problem {
+    #[serde(flatten)]
+    pub kind: ProblemKind,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: Step,
+    /// The line that explains it, or nothing.
+    pub line: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum ProblemKind {
+    Exit {
+        code: i32,
+    },
+    Signal {
+        signal: i32,
+    },
+    TimedOut {
+        ms: u64,
+    },
+    /// It printed nothing for that long.
+    Silent {
+        ms: u64,
+    },
+    TooMuchOutput,
+    /// The item cannot stand in the command or the prompt.
+    Unfit,
+    NotSpawned,
+    LostNode,
+    DeletedWorktree,
+    /// The adapter broke.
+    Adapter,
+    Auth,
+    RateLimit,
+    /// The CLI met another instance of itself as it started.
+    Collision,
+    /// Any other failure that the CLI reported.
+    Agent,
+    Schema,
+    /// A cause that is known only by its words.
+    Worded {
+        words: String,
+    },
+}
