@@ -22,6 +22,7 @@ const CASES: &[Case] = &[
     ("beside", scale::beside),
     ("output", scale::output),
     ("start", overheads::start),
+    ("one", overheads::one),
     ("adapter", overheads::adapter),
     ("worktree", worktrees::worktree),
 ];

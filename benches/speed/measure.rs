@@ -1,7 +1,8 @@
 //! Taking turns, and reporting ratios with their spread.
 
 use std::path::PathBuf;
-use std::time::Instant;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
 
 use crate::support::{Sandbox, Server, json};
 
@@ -73,28 +74,26 @@ pub fn peak_memory(pid: u32) -> f64 {
     kilobytes.unwrap_or(0.0) / 1024.0
 }
 
-/// The peaks of a server and of its guard added up, while `work` goes on.
+/// The peaks of a server, its owners and their guards added up, while `work` goes on.
 pub fn with_peak_memory<T>(pid: u32, work: impl FnOnce() -> T) -> (f64, T) {
     let (working, done) = std::sync::mpsc::channel::<()>();
     std::thread::scope(|scope| {
-        let guard = scope.spawn(move || {
+        let helpers = scope.spawn(move || {
             let mut peak: f64 = 0.0;
-            while done.recv_timeout(std::time::Duration::from_millis(100))
-                == Err(std::sync::mpsc::RecvTimeoutError::Timeout)
-            {
-                let threads = std::fs::read_dir(format!("/proc/{pid}/task")).expect("Linux's /proc").flatten();
-                let children: String =
-                    threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok()).collect();
-                peak = children
-                    .split_whitespace()
-                    .filter_map(|child| child.parse().ok())
-                    .map(peak_memory)
-                    .fold(peak, f64::max);
+            while done.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                let with_guards = |owner| children(owner).into_iter().chain([owner]);
+                peak = peak.max(children(pid).into_iter().flat_map(with_guards).map(peak_memory).sum());
             }
             peak
         });
         let result = work();
         drop(working);
-        (peak_memory(pid) + guard.join().expect("no panic"), result)
+        (peak_memory(pid) + helpers.join().expect("no panic"), result)
     })
+}
+
+fn children(pid: u32) -> Vec<u32> {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    let ids: String = threads.filter_map(|it| std::fs::read_to_string(it.path().join("children")).ok()).collect();
+    ids.split_whitespace().filter_map(|id| id.parse().ok()).collect()
 }

@@ -1,4 +1,4 @@
-//! Fixed costs: starting the server, leaving it idle, and passing an item through an adapter.
+//! Fixed costs: starting the server, leaving it idle, a call of one item, and passing an item through an adapter.
 
 use std::time::Duration;
 
@@ -30,11 +30,7 @@ pub fn start(options: &Options) {
         assert!(json!(tools).to_string().contains("agent20"));
         seconds
     })];
-    if let Some(node) = peer("node") {
-        let mut command = sandbox.command(node);
-        command.args(["-e", ""]);
-        turns.push(Box::new(move || timed(|| assert!(command.status().expect("node starts").success())).0));
-    }
+    turns.extend(bare_node(&sandbox));
     let times = interleave(options.rounds * 5, &mut turns);
     report("start to tools/list answered, with 20 adapters, ms", times[0].iter().map(|seconds| seconds * 1e3));
     if let Some(node) = times.get(1) {
@@ -47,6 +43,37 @@ pub fn start(options: &Options) {
     let before = wakeups(&server);
     std::thread::sleep(Duration::from_secs(5));
     report("wake-ups in 5 idle seconds", [wakeups(&server) - before]);
+}
+
+/// All that a run costs besides its items: the record, the owner and the guard, and for an agent its adapter.
+pub fn one(options: &Options) {
+    let transcript = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/transcripts/claude/success.stdout");
+    let sandbox = sandbox().script("claude", &format!("exec cat '{transcript}'"));
+    let turn = |tool: &'static str, arguments: Value| -> Turn {
+        let mut server = sandbox.server();
+        let arguments = merged(arguments, json!({"list_id": server.list(["a"])}));
+        Box::new(move || {
+            let (seconds, run) = timed(|| server.run(tool, arguments.clone()));
+            run.assert_all_ok();
+            seconds
+        })
+    };
+    let mut turns = vec![
+        turn("run_shell_across_list", json!({"command": "/usr/bin/true $item"})),
+        turn("run_agent_across_list", json!({"agent": "claude", "prompt": "{{item}}"})),
+    ];
+    turns.extend(bare_node(&sandbox));
+    let times = interleave(options.rounds * 5, &mut turns);
+    for (what, own) in ["command", "agent"].into_iter().zip(&times) {
+        report(&format!("a call with one {what}, ms"), own.iter().map(|seconds| seconds * 1e3));
+        times.get(2).inspect(|node| report_ratio("that time, over that of node -e \"\"", own, node));
+    }
+}
+
+fn bare_node(sandbox: &Sandbox) -> Option<Turn<'static>> {
+    let mut command = sandbox.command(peer("node")?);
+    command.args(["-e", ""]);
+    Some(Box::new(move || timed(|| assert!(command.status().expect("node starts").success())).0))
 }
 
 /// The same program, printing a real transcript, as a command and as an agent. With the record in memory, flushing it is

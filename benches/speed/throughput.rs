@@ -64,7 +64,7 @@ fn redirecting_turn<'a>(sandbox: &'a Sandbox, command: &str) -> Turn<'a> {
     let script = format!("{} >\"$0/$1.stdout.txt\" 2>\"$0/$1.stderr.txt\"", command.replace("$item", "\"$1\""));
     Box::new(move || {
         let (folder, mut xargs) = (fresh_folder(sandbox), sandbox.command("xargs"));
-        xargs.args(["-n1", &format!("-P{AT_ONCE}"), "sh", "-c", &script]).arg(&folder);
+        xargs.args(["-n1", &format!("-P{AT_ONCE}"), "bash", "-c", &script]).arg(&folder);
         let seconds = with_items(sandbox, xargs);
         check_files(&folder);
         seconds
@@ -100,7 +100,7 @@ fn bare_turn(sandbox: &Sandbox) -> Turn<'_> {
 /// Runs ours, `peers` and the servers of the command line in turns.
 fn compare<'a>(options: &'a Options, sandbox: &'a Sandbox, command: &'a str, mut peers: Vec<(&'a str, Turn<'a>)>) {
     let names = files(sandbox);
-    peers.push(("xargs with sh -c and redirects", redirecting_turn(sandbox, command)));
+    peers.push(("xargs with bash -c and redirects", redirecting_turn(sandbox, command)));
     for line in &options.server {
         let mut shell = sandbox.command("sh");
         shell.args(["-c", &format!("exec {line}")]);
