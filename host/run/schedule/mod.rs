@@ -44,6 +44,8 @@ pub struct Schedule {
     held: VecDeque<Held>,
     /// Retries used by each item: counted ones, and free ones.
     tries: HashMap<usize, (u32, u32)>,
+    /// By item, the limits that may be its own, and how many items were ok at its last limit.
+    limited: HashMap<usize, (u32, usize)>,
     /// For each `Action::Limit` that has no answer yet, the CLI's words, and the slot if it is still waiting in there.
     limits: VecDeque<(String, Option<usize>)>,
     /// Below `rules.slots` after a shortage.
@@ -115,6 +117,7 @@ impl Schedule {
             busy: BTreeMap::new(),
             held: VecDeque::new(),
             tries: HashMap::new(),
+            limited: HashMap::new(),
             limits: VecDeque::new(),
             ceiling: rules.slots,
             starved_since: None,

@@ -8,6 +8,8 @@ use crate::run::state::{End, Entry, Halt, Problem, ProblemKind, Status, Step};
 
 /// Further tries of a CLI that collided with another instance of itself, which cost nothing.
 const FREE_RETRIES: u32 = 6;
+/// An item that meets this many limits is likely their cause, if it paid for each or others succeeded in between.
+const OWN_LIMITS: u32 = 10;
 /// How long even a single process may fail to start for want of resources.
 const STARVED_MS: u64 = 30_000;
 const SHORTAGE_MS: u64 = 100;
@@ -119,7 +121,7 @@ impl Schedule {
             (Outcome::Failed, None) => Next::Failed(None),
             (Outcome::Limited(wait_seconds), _) => {
                 self.limit(*wait_seconds, problem.map(|it| it.line.clone()).unwrap_or_default(), None);
-                self.again(task, None)
+                if self.is_limited_alone(index, facts) { Next::Failed(None) } else { self.again(task, None) }
             }
             (Outcome::Shortage(why), _) => {
                 let others = self.busy.len() + self.preparing.len();
@@ -202,6 +204,15 @@ impl Schedule {
             (_, ProblemKind::Agent | ProblemKind::Collision) if is_costless => costless(),
             _ => None,
         }
+    }
+
+    /// A request can be too large for an account's rate, or break a provider that then calls itself overloaded.
+    fn is_limited_alone(&mut self, index: usize, facts: &Facts) -> bool {
+        let ok = self.state.counts.of(Status::Ok);
+        let (count, ok_before) = self.limited.entry(index).or_insert((0, ok));
+        *count +=
+            u32::from(std::mem::replace(ok_before, ok) < ok || facts.end.usage.is_some_and(|it| it.is_something()));
+        *count >= OWN_LIMITS
     }
 
     /// For a step that is not to blame. It spends no retry, and a check does not send its work round again.

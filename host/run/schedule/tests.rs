@@ -353,3 +353,16 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_item_that_pays_for_limit_after_limit_fails_and_one_that_pays_nothing_waits() {
+    for (tokens, status) in [(5, Status::Failed), (0, Status::Pending)] {
+        let rules = Rules { slots: 1, agent: Some(Worker::default()), is_detached: true, ..Rules::default() };
+        let mut world = World::new(1, rules, None);
+        while !world.is_finished && world.schedule.state().item(1).attempts < 30 {
+            world.happen(Happening::End(0, Ok(Outcome::Limited(None)), tokens));
+        }
+        world.happen(Happening::End(0, Ok(Outcome::Limited(None)), tokens));
+        assert_eq!(world.schedule.state().item(1).status, status);
+    }
+}
