@@ -58,7 +58,7 @@ pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     settings.check()?;
     let (list, json) = (Arc::new(items(engine, matches)?), matches.get_flag("json"));
     let signals = Signals::interrupt(engine)?;
-    match engine.start(&settings, list, &engine.env.cwd, options, &|| false)? {
+    match engine.start(&settings, &list, &engine.env.cwd, options, &|| false)? {
         Started::DryRun(preview) if json => say_json(&view::preview_json(&preview))?,
         Started::DryRun(preview) => say(&view::preview_text(&preview, None))?,
         Started::Run(run) if run.peek(|state| state.is_detached) => leave(&run, json)?,

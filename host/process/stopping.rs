@@ -145,7 +145,9 @@ impl Frozen {
         while let Some(census) = Census::take(spawned) {
             let mut found = census.with_descendants(members(&census));
             found.retain(|process| this.processes.insert(process.pid));
-            found.iter().for_each(|process| signal(process.pid, Signal::STOP));
+            for process in &found {
+                signal(process.pid, Signal::STOP);
+            }
             if found.is_empty() {
                 break;
             }

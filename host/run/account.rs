@@ -76,7 +76,10 @@ impl Account {
     fn is_alive(&self, id: &str) -> bool {
         let path = self.folder.join(id);
         match File::open(&path) {
-            Ok(file) if file.try_lock_shared().is_ok() => fs::remove_file(path).map_or(false, |()| false),
+            Ok(file) if file.try_lock_shared().is_ok() => {
+                let _ = fs::remove_file(path);
+                false
+            }
             Ok(_) => true,
             Err(error) => error.kind() != io::ErrorKind::NotFound,
         }

@@ -31,7 +31,9 @@ fn restore_rights(path: &Path) {
     let Ok(metadata) = path.symlink_metadata() else { return };
     restore_own_rights(path, &metadata);
     if metadata.is_dir() {
-        entries(path).iter().for_each(|entry| restore_rights(entry));
+        for entry in &entries(path) {
+            restore_rights(entry);
+        }
     }
 }
 

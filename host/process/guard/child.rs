@@ -246,7 +246,7 @@ impl Child {
         };
         let pipes = self.outputs.into_iter().filter_map(Output::close).collect();
         match self.remote {
-            Some(remote) => (remote.ended(ended, self.verdict), Vec::new()),
+            Some(remote) => (remote.ended(&ended, self.verdict), Vec::new()),
             None => (ended, pipes),
         }
     }

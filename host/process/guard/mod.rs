@@ -241,7 +241,9 @@ impl Supervisor {
         self.children.iter_mut().for_each(|child| child.postpone(frozen.since.elapsed()));
         self.settle_by = self.settle_by.map(|at| at + frozen.since.elapsed());
         drop(frozen);
-        waiting.into_iter().for_each(|request| self.obey(request));
+        for request in waiting {
+            self.obey(request);
+        }
     }
 
     fn spawned(&self) -> HashSet<i32> {

@@ -88,7 +88,7 @@ impl Remote {
     }
 
     /// `here` is how `srun` ended, and `verdict` why this guard stopped it, if it did.
-    pub fn ended(mut self, here: Ended, verdict: Option<Ending>) -> Ended {
+    pub fn ended(mut self, here: &Ended, verdict: Option<Ending>) -> Ended {
         // The node's guard dies with its step, and the node's pipes are no fault of the results folder.
         let reported = self.reported.take().filter(|it| !matches!(it.how, Ending::Lost | Ending::Unwritable(_)));
         let (printed_before_stop, took) =
@@ -98,7 +98,7 @@ impl Remote {
             (None, None | Some(Ending::Stopped)) => Ending::Stranded { why: self.complaint(), started: self.started },
             (None | Some(Ending::Stopped), Some(how)) | (Some(how), _) => how,
         };
-        Ended { how, started: self.started, printed_before_stop, took, ..here }
+        Ended { how, started: self.started, printed_before_stop, took, ..*here }
     }
 
     fn complaint(&mut self) -> String {

@@ -44,7 +44,9 @@ impl Attempt<'_> {
             let _ = fs::remove_dir_all(&scratch);
         }
         if facts.outcome != Outcome::Passed {
-            [Stream::Stdout, Stream::Events].into_iter().for_each(|stream| self.hide_secrets(agent, stream));
+            for stream in [Stream::Stdout, Stream::Events] {
+                self.hide_secrets(agent, stream);
+            }
         }
         facts.has_continued = earlier.is_some();
         // When the CLI fails, the conversation itself may be the cause.
@@ -71,7 +73,10 @@ impl Attempt<'_> {
         }
         let (mut facts, path) = (self.facts(ended, &[Stream::Stderr, Stream::Stdout]), self.path(Stream::Stdout));
         let kept = match facts.outcome {
-            Outcome::Passed if facts.end.stdout_bytes == 0 => Ok(self.take_answer(agent, &mut facts, String::new())),
+            Outcome::Passed if facts.end.stdout_bytes == 0 => {
+                self.take_answer(agent, &mut facts, String::new());
+                Ok(())
+            }
             Outcome::Passed if agent.schema.is_some() => {
                 fs::read(&path).map(|bytes| self.take_answer(agent, &mut facts, String::from_utf8_lossy(&bytes).into()))
             }

@@ -123,7 +123,7 @@ impl<'a> Attempt<'a> {
         match how {
             Ending::Exited(0) => (facts.outcome, facts.end.exit_code) = (Outcome::Passed, Some(0)),
             Ending::Exited(code) => {
-                (facts.end.exit_code, facts.end.error) = (Some(code), explained(ProblemKind::Exit { code }))
+                (facts.end.exit_code, facts.end.error) = (Some(code), explained(ProblemKind::Exit { code }));
             }
             Ending::Signalled(signal) => {
                 (facts.end.signal, facts.end.error) = (Some(signal), explained(ProblemKind::Signal { signal }));

@@ -107,7 +107,7 @@ impl Engine {
     pub fn start(
         &self,
         settings: &Settings,
-        list: Arc<List>,
+        list: &Arc<List>,
         made_in: &Path,
         options: RunOptions,
         give_up: GiveUp,
@@ -115,7 +115,7 @@ impl Engine {
         settings.check()?;
         let (mut notes, worktree, dry_run) = (Vec::new(), options.worktree, options.dry_run);
         let (controls, tie) = (options.controls.clone(), self.tie(settings, options.controls.detach));
-        let mut spec = self.spec(settings, &list, made_in, options, &mut notes)?;
+        let mut spec = self.spec(settings, list, made_in, options, &mut notes)?;
         if dry_run {
             let give_up = || give_up() || self.is_closed();
             let plan = Plan::prepare(self.agents(settings), &spec, controls, self.depth(), &give_up)?;
@@ -123,13 +123,13 @@ impl Engine {
                 let guard = Arc::new(Guard::start(&[], None)?);
                 spec.base = Some(guard.attend(&give_up, || Base::capture(&spec.cwd, guard.chores(None)))?);
             }
-            return Ok(Started::DryRun(Box::new(Preview::new(spec, plan, &list, tie == Tie::Detached))));
+            return Ok(Started::DryRun(Box::new(Preview::new(spec, plan, list, tie == Tie::Detached))));
         }
         self.prune(settings);
         let folder = self.store.new_record(&spec.id, &mut notes)?;
         let job = Job::Start { spec: Box::new(spec.clone()), worktree, controls, notes };
         let open = || Ok(self.remember(Arc::new(Run::new(Record::new(folder.clone(), folder.spec()?, list.clone())))));
-        let created = folder.create(&list, spec.agent().is_some()).map_err(|error| folder.unwritable(&error));
+        let created = folder.create(list, spec.agent().is_some()).map_err(|error| folder.unwritable(&error));
         match created.and_then(|()| self.hand_over(&spec, &folder, tie, job, give_up, open)) {
             Ok(Answer::Begun(run)) => Ok(Started::Run(run)),
             declined => {
@@ -212,7 +212,7 @@ impl Engine {
         for folder in self.store.records() {
             match folder.spec() {
                 Ok(spec) if all || spec.started_in == self.env.cwd || spec.cwd == self.env.cwd => {
-                    runs.push((spec, folder))
+                    runs.push((spec, folder));
                 }
                 Err(error) if folder.is_published() => damaged.push(format!("{error:#}")),
                 _ => {}

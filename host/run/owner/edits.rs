@@ -21,7 +21,9 @@ pub struct Journal<'a> {
 impl Journal<'_> {
     pub fn append(&mut self, entries: Vec<Entry>) -> Result<()> {
         let written = self.writer.append(&entries);
-        entries.into_iter().for_each(|entry| self.state.apply(entry));
+        for entry in entries {
+            self.state.apply(entry);
+        }
         written
     }
 

@@ -194,7 +194,9 @@ impl Reader {
         self.replay = Replay::new(self.replay.state.counts.total());
         file.rewind()?;
         self.replay.read(file.take(offset), |_, _| true)?;
-        entries.into_iter().for_each(|entry| Arc::make_mut(&mut self.replay.state).apply(entry));
+        for entry in entries {
+            Arc::make_mut(&mut self.replay.state).apply(entry);
+        }
         (self.replay.offset, self.is_told) = (file.metadata()?.len(), true);
         Ok(())
     }

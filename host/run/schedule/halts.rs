@@ -79,7 +79,9 @@ impl Halts {
             _ => (most.filter(|most| self.failures >= *most).map(|_| Halt::MaxFailures), Vec::new()),
         };
         self.failures -= spared.len();
-        halt.into_iter().for_each(|halt| self.halt(halt));
+        if let Some(halt) = halt {
+            self.halt(halt);
+        }
         spared
     }
 }

@@ -42,7 +42,7 @@ impl Schedule {
             Outcome::Shortage(why)
                 if self.preparing.len() + self.free.len() + self.busy.len() + self.held.len() == 0 =>
             {
-                self.halt(Halt::Starved { why })
+                self.halt(Halt::Starved { why });
             }
             Outcome::Shortage(_) => self.unprepared.clear(),
             Outcome::Broken(halt) => self.broken(halt),

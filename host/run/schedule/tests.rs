@@ -125,7 +125,7 @@ impl World {
             Action::Append(entry) => self.write(&entry),
             Action::Start(task) => self.start(task),
             Action::Prepare(slot, seat) => {
-                assert!(self.preparing.insert(slot) && seat.is_some() == self.rules.workplace.seat)
+                assert!(self.preparing.insert(slot) && seat.is_some() == self.rules.workplace.seat);
             }
             Action::AskPlace => {
                 let answer = self.throttle.enter("", self.now, 0);
@@ -334,7 +334,9 @@ proptest! {
     ) {
         let budget = Budget { tokens: Some(cap), ..Budget::default() };
         let mut world = World::new(40, Rules { agent: Some(Worker::default()), budget, ..rules }, None);
-        order.into_iter().for_each(|nth| world.happen(Happening::End(nth, Ok(Outcome::Passed), price)));
+        for nth in order {
+            world.happen(Happening::End(nth, Ok(Outcome::Passed), price));
+        }
         prop_assert!(world.is_finished && world.schedule.state().spent.unwrap().tokens() < cap + price);
     }
 }

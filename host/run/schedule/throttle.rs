@@ -134,7 +134,9 @@ mod tests {
 
     fn shared_by(ids: &[&str], most: Option<usize>) -> Throttle {
         let mut throttle = Throttle::default();
-        ids.iter().for_each(|id| throttle.join(id, 0, most));
+        for id in ids {
+            throttle.join(id, 0, most);
+        }
         throttle
     }
 

@@ -227,7 +227,9 @@ impl State {
 
     fn begin(&mut self, Begin { at, controls, slots, detached, again }: Begin) {
         self.abandon();
-        again.into_iter().for_each(|index| self.set_status(index, Status::Pending));
+        for index in again {
+            self.set_status(index, Status::Pending);
+        }
         (self.phase, self.controls, self.slots, self.is_detached) = (Phase::Running, controls, slots, detached);
         (self.began_at, self.last_at, self.turn) = (at, at, self.turn.saturating_add(1));
         (self.paused_until, self.last_merge, self.is_abandoned) = (None, None, false);
