@@ -17,7 +17,7 @@ use crate::view::{Filter, View, Voice, causes, inert};
 
 pub fn command() -> Command {
     Command::new("merge")
-        .about("Bring a worktree run's changes into your files, uncommitted")
+        .about("Bring a worktree run's changes into your files, uncommitted, or take them back")
         .arg(flags::run_id())
         .args(MERGE.iter().map(flags::flag))
         .arg(flags::json())
@@ -27,7 +27,6 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     let run = engine.find(flags::text(matches, "run"))?;
     let signals = Signals::interrupt(engine)?;
     let options: MergeOptions = flags::arguments(MERGE, matches)?.parse()?;
-    let indexes = options.indexes.clone();
     engine.merge(&engine.settings(), &run, options, &|| false)?;
     let spinner = ProgressBar::new_spinner();
     while !run.wait(Duration::from_millis(100)) {
@@ -45,5 +44,5 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
         None if matches.get_flag("json") => say_json(&view.json(&view.select(&Filter::default(), usize::MAX)?))?,
         None => say(&view.merge_reply())?,
     }
-    Ok(if view.merged_everything(indexes.as_ref()) { ExitCode::SUCCESS } else { SOME_NOT_OK.into() })
+    Ok(if view.merged_everything() { ExitCode::SUCCESS } else { SOME_NOT_OK.into() })
 }

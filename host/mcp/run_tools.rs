@@ -85,7 +85,7 @@ pub const TOOLS: &[Tool] = &[
         name: "merge_run",
         description: "Merge a worktree run's changes into the working tree, uncommitted, keeping edits made there \
             meanwhile. An item that conflicts or breaks the check is left out whole and named, with the calls that \
-            redo it. Leaves no conflict markers, and is safe to repeat.",
+            redo it. Leaves no conflict markers, and is safe to repeat. revert takes changes back.",
         params: &[&[RUN_ID], MERGE, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: merge,

@@ -45,4 +45,5 @@ pub struct MergeOptions {
     pub union: Vec<String>,
     pub dry_run: bool,
     pub discard: bool,
+    pub revert: bool,
 }

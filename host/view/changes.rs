@@ -1,12 +1,18 @@
 //! What items changed in their worktrees.
 
+use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+
 use super::View;
-use super::text::{line, plural};
+use super::groups::group;
+use super::text::{line, plural, ranges};
 use crate::run::{Item, Status, Stream};
 use crate::worktree::{Change, ChangedFile};
 
 /// Of one item's files, in a line.
 const NAMED_FILES: usize = 5;
+/// Of those that have one cause, or one kind of change.
+const NAMED_ITEMS: usize = 3;
 
 impl View<'_> {
     /// For the verdict: what waits to be merged, and how to review and merge it.
@@ -36,22 +42,71 @@ impl View<'_> {
         Some(text + &format!("To review one: {}", self.voice.read(self.id(), *first, Stream::Patch, 0)))
     }
 
-    /// A line for each item's change, while there is room.
+    /// The changes that wait, with a line for each kind. Rare kinds come first, so that a flood of one hides no other.
     pub fn changes(&self, room: usize) -> String {
         if self.run.spec.base.is_none() {
             return String::new();
         }
         let changed: Vec<_> = self.state.items().filter_map(|(index, item)| Some((index, item.unmerged()?))).collect();
-        let mut text = String::from(if changed.is_empty() { "" } else { "Changed:\n" });
-        for (position, (index, change)) in changed.iter().enumerate() {
-            let entry = format!("  {index} {}: {}\n", self.name(*index), files(change));
+        let mut editors: HashMap<&str, usize> = HashMap::new();
+        for file in changed.iter().flat_map(|(_, change)| &change.files) {
+            *editors.entry(&file.path).or_default() += 1;
+        }
+        let mut kinds = group(changed.iter().map(|(index, change)| (self.kind(*index, change, &editors), *index)));
+        kinds.sort_by_key(|(_, indexes)| indexes.len());
+        let (mut text, mut rest) = (String::from(if changed.is_empty() { "" } else { "Changed:\n" }), changed.len());
+        for (kind, indexes) in &kinds {
+            let items = || indexes.iter().map(|index| self.state.item(*index));
+            let entry = if indexes.len() > NAMED_ITEMS {
+                format!("  {}: {kind} ({})\n", self.several(indexes), totals(items()))
+            } else {
+                let changes = indexes.iter().zip(items().filter_map(Item::change));
+                let lines = changes.map(|(index, it)| format!("  {}: {}\n", self.several(&[*index]), files(it)));
+                lines.collect::<Vec<_>>().concat()
+            };
             if text.len() + entry.len() > room {
-                let call = self.voice.page(self.id(), None, None, index - 1);
-                return text + &format!("  and {} more: {call}\n", changed.len() - position);
+                text += &format!("  and {rest} more: {}\n", self.voice.page(self.id(), None, None, indexes[0] - 1));
+                break;
             }
             text += &entry;
+            rest -= indexes.len();
+        }
+        let is_idle = |item: &Item| item.status == Status::Ok && item.change().is_none() && item.merge().is_none();
+        let idle: Vec<_> = self.state.items().filter(|(_, item)| is_idle(item)).map(|(index, _)| index).collect();
+        if !changed.is_empty() && !idle.is_empty() {
+            text += &format!("{} ({}) changed nothing.\n", plural(idle.len(), "ok item"), ranges(&idle, 200));
         }
         text
+    }
+
+    /// A change in words that leave out what is particular to its item.
+    fn kind(&self, index: usize, change: &Change, editors: &HashMap<&str, usize>) -> String {
+        let item = String::from_utf8_lossy(self.run.list.item(index));
+        let item = Path::new(item.trim_start_matches("./"));
+        let is_own = |path: &String| item.ends_with(path) || (item != "" && Path::new(path).ends_with(item));
+        let (mut parts, mut others) = (BTreeSet::new(), change.file_count - change.files.len());
+        for file in &change.files {
+            let gone = if file.deleted { " (deleted)" } else { "" };
+            if is_own(&file.path) || file.renamed_from.as_ref().is_some_and(is_own) {
+                let moved = if file.renamed_from.is_some() { " (renamed)" } else { "" };
+                parts.insert((0, format!("its own file{gone}{moved}")));
+            } else if editors[&*file.path] > 1 && parts.len() < NAMED_FILES {
+                parts.insert((1, format!("{}{gone}", line(file.path.as_bytes(), 200))));
+            } else {
+                others += 1;
+            }
+        }
+        let noun = if parts.is_empty() { "file" } else { "other file" };
+        let others = (others > 0).then(|| if others > 1 { format!("several {noun}s") } else { plural(others, noun) });
+        parts.into_iter().map(|(_, part)| part).chain(others).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A few items by index and name; more by index alone.
+    pub(super) fn several(&self, indexes: &[usize]) -> String {
+        if indexes.len() > NAMED_ITEMS {
+            return format!("{} items ({})", indexes.len(), ranges(indexes, 200));
+        }
+        indexes.iter().map(|index| format!("{index} {}", self.name(*index))).collect::<Vec<_>>().join(", ")
     }
 
     /// One item's change and what became of it, for its details.

@@ -167,7 +167,7 @@ impl View<'_> {
 }
 
 /// In order of first appearance.
-fn group<K: Eq + Hash + Clone>(entries: impl Iterator<Item = (K, usize)>) -> Vec<(K, Vec<usize>)> {
+pub fn group<K: Eq + Hash + Clone>(entries: impl Iterator<Item = (K, usize)>) -> Vec<(K, Vec<usize>)> {
     let (mut groups, mut positions) = (Vec::new(), HashMap::new());
     for (key, index) in entries {
         let position = *positions.entry(key.clone()).or_insert_with(|| {

@@ -87,7 +87,10 @@ pub fn flag(name: &str, value: &Value) -> String {
     let text = match value {
         Value::Bool(true) => return format!(" --{name}"),
         Value::String(text) => text.clone(),
-        Value::Array(values) => values.iter().map(Value::to_string).collect::<Vec<_>>().join(","),
+        Value::Array(values) => {
+            let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            values.iter().map(text).collect::<Vec<_>>().join(",")
+        }
         other => other.to_string(),
     };
     format!(" --{name} {}", crate::template::quote(text.as_bytes()))

@@ -2,16 +2,24 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::index::{self, Snapshot};
+use super::spelling::Spelling;
 use super::union::Union;
-use super::{Edits, files, git};
+use super::{Edits, MergeResult, MergeResults, files, git, unpick};
 
 const LISTED_CONFLICTS: usize = 20;
+
+/// In the other styles, a union keeps only once the lines that two entries have in common.
+const SETTINGS: [&str; 3] = ["merge.conflictStyle=diff3", "merge.directoryRenames=false", "merge.renames=true"];
+
+/// Git's own merge of text, as a driver. A status of over 128, as for a binary file, would end the whole merge.
+const PLAIN_DRIVER: &str = "git merge-file --quiet --diff3 %A %O %B || exit 1";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
@@ -21,53 +29,34 @@ pub struct Candidate {
     pub since: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum MergeResult {
-    Merged,
-    Unchanged,
-    Conflict { files: Vec<String> },
-    MergeCheckFailed { reason: String },
-    Discarded,
-}
-
-impl MergeResult {
-    pub const NAMES: [&str; 5] = ["merged", "unchanged", "conflict", "merge_check_failed", "discarded"];
-
-    pub fn name(&self) -> &'static str {
-        Self::NAMES[match self {
-            Self::Merged => 0,
-            Self::Unchanged => 1,
-            Self::Conflict { .. } => 2,
-            Self::MergeCheckFailed { .. } => 3,
-            Self::Discarded => 4,
-        }]
-    }
-
-    pub fn is_left_out(&self) -> bool {
-        matches!(self, Self::Conflict { .. } | Self::MergeCheckFailed { .. })
-    }
-}
-
-/// By the item's index.
-pub type MergeResults = BTreeMap<usize, MergeResult>;
-
 /// A merged tree, or the files in conflict.
-type Step = Result<String, Vec<String>>;
+type Step = Result<String, Vec<PathBuf>>;
 
 pub struct Combiner<'a> {
     store: &'a Edits,
     union: Union<'a>,
+    pub is_revert: bool,
+    pub spelling: Spelling<'a>,
+    settings: Vec<OsString>,
     proceed: &'a dyn Fn() -> Result<()>,
-    /// By tree and commit. Bisecting and landing repeat most steps.
-    known: RefCell<HashMap<(String, String), Step>>,
+    /// By tree and index. Bisecting and landing repeat most steps.
+    known: RefCell<HashMap<(String, usize), Step>>,
 }
 
 impl<'a> Combiner<'a> {
     /// An error from `proceed`, which is asked between steps, ends the work.
-    pub fn new(store: &'a Edits, union: &[String], proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
+    pub fn new(store: &'a Edits, union: &[String], revert: bool, proceed: &'a dyn Fn() -> Result<()>) -> Result<Self> {
         let union = Union::new(store, union)?;
-        Ok(Self { store, union, proceed, known: RefCell::default() })
+        let mut settings = Vec::from(SETTINGS.map(OsString::from));
+        settings.extend(union.setting.clone());
+        // A driver of the user's may call it a success to drop one side, and a union keeps what a revert takes out.
+        let drivers = ["config", "-z", "--name-only", "--get-regexp", r"^merge\..*\.driver$"];
+        let drivers = store.git.call(&drivers).answer()?.1;
+        for name in git::fields(&drivers).chain(revert.then_some(&b"merge.union.driver"[..])) {
+            settings.push(git::path(&[name, b"=", PLAIN_DRIVER.as_bytes()].concat()).into());
+        }
+        let spelling = Spelling::of(&store.base.root);
+        Ok(Self { store, union, is_revert: revert, spelling, settings, proceed, known: RefCell::default() })
     }
 
     /// Merges each in turn into `tree`, leaving out whole any that conflicts.
@@ -75,67 +64,117 @@ impl<'a> Combiner<'a> {
         let (mut tree, mut outcomes) = (tree.to_owned(), MergeResults::new());
         for candidate in candidates {
             (self.proceed)()?;
-            let outcome = match self.step(&tree, candidate)? {
+            let key = (tree.clone(), candidate.index);
+            let known = self.known.borrow().get(&key).cloned();
+            let step = known.map_or_else(|| self.step(&tree, candidate), Ok)?;
+            self.known.borrow_mut().insert(key, step.clone());
+            let outcome = match step {
                 Ok(merged) => {
                     tree = merged;
-                    MergeResult::Merged
+                    if self.is_revert { MergeResult::Reverted } else { MergeResult::Merged }
                 }
-                Err(files) => MergeResult::Conflict { files },
+                Err(files) if self.is_revert => MergeResult::Stays { files: names(&files), partly_out: Vec::new() },
+                Err(files) => MergeResult::Conflict { files: names(&files), partly_in: Vec::new() },
             };
             outcomes.insert(candidate.index, outcome);
         }
         Ok((tree, outcomes))
     }
 
-    fn step(&self, tree: &str, candidate: &Candidate) -> Result<Step> {
-        let key = (tree.to_owned(), candidate.commit.clone());
-        if let Some(step) = self.known.borrow().get(&key) {
-            return Ok(step.clone());
-        }
+    pub fn step(&self, tree: &str, candidate: &Candidate) -> Result<Step> {
         // As a child of the base, like the item, whatever has become of the user's branch since.
-        let git = &self.store.git;
-        let base = candidate.since.as_ref().unwrap_or(&self.store.base.commit);
+        let (git, base) = (&self.store.git, self.base_of(candidate));
         let ours = git.commit(tree, base, "Merged so far")?;
         let commit = &match &candidate.since {
             Some(since) => git.commit(&format!("{}^{{tree}}", candidate.commit), since, "Since the last merge")?,
             None => candidate.commit.clone(),
         };
-        // In the other styles, a union keeps only once the lines that two entries have in common.
-        let settings = ["merge.conflictStyle=diff3", "merge.directoryRenames=false", "merge.renames=true"];
-        let mut settings = Vec::from(settings.map(OsStr::new));
-        settings.extend(self.union.setting.as_deref());
+        let settings: Vec<_> = self.settings.iter().map(OsString::as_os_str).collect();
         let merge = ["merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", &ours, commit];
         let (clean, output) = git.call_with(&settings, &merge).answer()?;
-        let mut fields = git::fields(&output).map(String::from_utf8_lossy);
-        let merged = fields.next().unwrap_or_default();
+        let mut fields = git::fields(&output);
+        let merged = String::from_utf8_lossy(fields.next().unwrap_or_default()).into_owned();
         ensure!(!merged.is_empty(), "commit {commit} is no longer in the repository. Apply the item's patch by hand.");
-        let step = if clean {
-            Ok(self.union.mend(merged.into(), [tree, base, commit])?)
-        } else {
-            // A file that is in the way of a folder is named after the side that it came from.
-            let plain = |name: &str| name.replace(&format!("~{ours}"), "").replace(&format!("~{commit}"), "");
-            Err(fields.take(LISTED_CONFLICTS).map(|name| plain(&name)).collect())
+        // A file that is in the way of a folder is named after the side that it came from.
+        let sides = [&ours, commit].map(|side| format!("~{side}"));
+        let plain =
+            |name: &[u8]| git::path(sides.iter().find_map(|it| name.strip_suffix(it.as_bytes())).unwrap_or(name));
+        let conflicts: Vec<_> = fields.map(plain).collect();
+        let step = match (clean, self.is_revert) {
+            (true, false) => Ok(self.union.mend(merged, [tree, base, commit])?),
+            (true, true) => Ok(merged),
+            (false, true) if !conflicts.is_empty() => self.unpick(&merged, [tree, base, commit], conflicts)?,
+            (false, _) => Err(conflicts),
         };
-        self.known.borrow_mut().insert(key, step.clone());
-        Ok(step)
+        let Ok(merged) = &step else { return Ok(step) };
+        let clashes = self.spelling.clashes(git, tree, merged)?;
+        Ok(if clashes.is_empty() { step } else { Err(clashes) })
     }
 
-    /// The user's files where the candidates would put theirs. Git would not see the ignored ones among them; once
-    /// in a snapshot, they conflict like any other.
-    pub fn in_the_way(&self, candidates: &[Candidate]) -> Result<BTreeSet<PathBuf>> {
-        let commits: Vec<_> = candidates.iter().flat_map(|candidate| [&candidate.commit, "\n"]).collect();
-        let list = ["diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only", "--diff-filter=d"];
-        let paths = self.store.git.call(&list).input(commits.concat()).paths()?;
-        Ok(self.occupants(paths.into_iter().collect()))
+    /// Settles the conflicts of a revert in which the two sides only touch.
+    fn unpick(&self, merged: &str, [ours, base, theirs]: [&str; 3], conflicts: Vec<PathBuf>) -> Result<Step> {
+        let git = &self.store.git;
+        let changed = |side| -> Result<BTreeMap<_, _>> {
+            let files = index::differences(git, base, side)?.into_iter();
+            Ok(files.filter(|it| it.old.is_file() && it.new.is_file()).map(|it| (it.path.clone(), it)).collect())
+        };
+        let (ours, theirs) = (changed(ours)?, changed(theirs)?);
+        let (mut settled, mut left) = (Vec::new(), Vec::new());
+        for path in conflicts {
+            let Some((ours, theirs)) = ours.get(&path).zip(theirs.get(&path)) else {
+                left.push(path);
+                continue;
+            };
+            let read = |id: &str| git.call(&["cat-file", "blob", id]).bytes();
+            match unpick::merge(git, [&read(&ours.new.id)?, &read(&ours.old.id)?, &read(&theirs.new.id)?])? {
+                Some(text) => {
+                    let mode = if ours.new.mode == ours.old.mode { &theirs.new.mode } else { &ours.new.mode };
+                    settled.push((path, index::TreeEntry { mode: mode.clone(), id: unpick::store(git, &text)? }));
+                }
+                None => left.push(path),
+            }
+        }
+        if !left.is_empty() {
+            return Ok(Err(left));
+        }
+        let git = index::load(git, &self.store.folder.join("union"), merged)?;
+        index::set(&git, settled.iter().map(|(path, entry)| (path.as_path(), entry)))?;
+        index::write_tree(&git).map(Ok)
+    }
+
+    fn base_of<'c>(&'c self, candidate: &'c Candidate) -> &'c str {
+        candidate.since.as_ref().unwrap_or(&self.store.base.commit)
+    }
+
+    pub fn paths(&self, candidates: &[Candidate]) -> Result<BTreeSet<PathBuf>> {
+        let pairs: Vec<_> = candidates.iter().flat_map(|it| [&it.commit, " ", self.base_of(it), "\n"]).collect();
+        let list = ["diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only", "--no-renames"];
+        Ok(self.store.git.call(&list).input(pairs.concat()).paths()?.into_iter().collect())
+    }
+
+    /// The checkout, with the user's files at `paths` and at the candidates'. Git would not see the ignored ones among
+    /// them; once in a snapshot, they conflict like any other.
+    pub fn now(&self, candidates: &[Candidate], mut paths: BTreeSet<PathBuf>) -> Result<Snapshot> {
+        paths.extend(self.paths(candidates)?);
+        let occupants = self.spelling.on_disk(self.occupants(paths));
+        let mut now = self.store.snapshot(&occupants)?;
+        let aliases = self.spelling.aliases(&now.git, &occupants)?;
+        if !aliases.is_empty() {
+            now.git.call(&["update-index", "--force-remove", "-z", "--stdin"]).input_paths(aliases).run()?;
+            let add = ["update-index", "--add", "--replace", "-z", "--stdin"];
+            now.git.call_with(&["core.ignoreCase=false".as_ref()], &add).input_paths(&occupants).run()?;
+            now.tree = index::write_tree(&now.git)?;
+        }
+        Ok(now)
     }
 
     /// The files at, above or below these paths in the user's checkout.
-    pub fn occupants(&self, paths: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
+    fn occupants(&self, paths: BTreeSet<PathBuf>) -> BTreeSet<PathBuf> {
         let root = &self.store.base.root;
         let mut found = BTreeSet::new();
         let mut paths = Vec::from_iter(paths);
         while let Some(path) = paths.pop() {
-            let blocks = |ancestor: &&std::path::Path| !files::is_folder(&root.join(ancestor));
+            let blocks = |ancestor: &&Path| !files::is_folder(&root.join(ancestor));
             if let Some(topmost) = path.ancestors().filter(blocks).last() {
                 let file = root.join(topmost);
                 found.extend((file.is_file() || file.is_symlink()).then(|| topmost.to_owned()));
@@ -147,4 +186,9 @@ impl<'a> Combiner<'a> {
         }
         found
     }
+}
+
+/// The first few, for reading.
+pub fn names<'p>(paths: impl IntoIterator<Item = &'p PathBuf>) -> Vec<String> {
+    paths.into_iter().take(LISTED_CONFLICTS).map(|path| path.to_string_lossy().into_owned()).collect()
 }

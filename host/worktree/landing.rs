@@ -9,10 +9,11 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use super::combine::Combiner;
+use super::combine::{Combiner, names};
 use super::index::{self, Difference, Snapshot};
 use super::ledger::{Ledger, Written, draft_path};
-use super::{Edits, MergeResults, files};
+use super::spelling::Spelling;
+use super::{Edits, MergeResult, MergeResults, files};
 use crate::system::files::{identity, inherit_permissions};
 
 /// How often to start over because a file changed under us.
@@ -20,15 +21,13 @@ const PASSES: usize = 8;
 
 /// Merges the ledger's candidates into the checkout as it is now, and notes the outcomes in the ledger.
 pub fn land(store: &Edits, combiner: &Combiner, ledger: &mut Ledger) -> Result<MergeResults> {
-    let _turn = files::lock_folder(&store.base.git_dir);
     let mut written = Written::open(store, &ledger.paths())?;
     let mut busy = PathBuf::new();
     for _ in 0..PASSES {
-        let mut also = combiner.in_the_way(&ledger.candidates)?;
-        also.extend(combiner.occupants(ledger.paths()));
-        let now = store.snapshot(&also)?;
+        let now = combiner.now(&ledger.candidates, ledger.paths())?;
         let undone = ledger.undo(store, &now.tree)?;
         let (merged, outcomes) = combiner.combine(&undone.tree, &ledger.candidates)?;
+        let outcomes = set_aside(combiner, ledger, outcomes, &undone.adopted)?;
         let mut writes = index::differences(&store.git, &now.tree, &merged)?;
         writes.retain(|write| !undone.adopted.contains(&write.path));
         // Deletions go first, to make room where a folder becomes a file or a file a folder.
@@ -37,7 +36,7 @@ pub fn land(store: &Edits, combiner: &Combiner, ledger: &mut Ledger) -> Result<M
         let staged = stage(store, &merged, &writes)?;
         ledger.intend(&undone.tree, &writes);
         ledger.write(store)?;
-        let changed = write_all(store, &now, &staged, &writes, &mut written);
+        let changed = write_all(store, &combiner.spelling, &now, &staged, &writes, &mut written);
         if !matches!(changed, Ok(None)) {
             written = Written::open(store, &ledger.paths())?;
         }
@@ -53,6 +52,28 @@ pub fn land(store: &Edits, combiner: &Combiner, ledger: &mut Ledger) -> Result<M
         return Ok(outcomes);
     }
     bail!("{} keeps changing, so the merge is partly written. Stop what writes it, and merge again.", busy.display())
+}
+
+/// Gives the outcomes of all items. One that is left out now stays out, or a later pass would call it merged with no part
+/// of it in the `adopted` files.
+fn set_aside(
+    combiner: &Combiner,
+    ledger: &mut Ledger,
+    mut outcomes: MergeResults,
+    adopted: &BTreeSet<PathBuf>,
+) -> Result<MergeResults> {
+    for candidate in ledger.candidates.extract_if(.., |candidate| !outcomes[&candidate.index].is_done()) {
+        let mut outcome = outcomes[&candidate.index].clone();
+        if let MergeResult::Conflict { partly_in: part, .. } | MergeResult::Stays { partly_out: part, .. } =
+            &mut outcome
+            && !adopted.is_empty()
+        {
+            *part = names(combiner.paths(std::slice::from_ref(&candidate))?.intersection(adopted));
+        }
+        ledger.left_out.insert(candidate.index, outcome);
+    }
+    outcomes.extend(ledger.left_out.clone());
+    Ok(outcomes)
 }
 
 /// A filter such as nbstripout keeps a part of a file out of git's objects, so a merge made among those would drop it.
@@ -97,6 +118,7 @@ fn stage(store: &Edits, tree: &str, writes: &[Difference]) -> Result<PathBuf> {
 /// Stops at, and returns, a file that is no longer as in `now`.
 fn write_all(
     store: &Edits,
+    spelling: &Spelling,
     now: &Snapshot,
     staged: &Path,
     writes: &[Difference],
@@ -104,7 +126,11 @@ fn write_all(
 ) -> Result<Option<PathBuf>> {
     let root = &store.base.root;
     // Git vouches for the time from the snapshot to the stamps, and the stamps for the time after.
-    let stamps: Vec<_> = writes.iter().map(|write| Stamp::of(root, &write.path)).collect();
+    let deleted = writes.iter().filter(|write| write.new.is_absent()).map(|write| spelling.key(&write.path));
+    let deleted: BTreeSet<_> = deleted.collect();
+    // A new name that finds a file with another spelling finds none once that is deleted.
+    let is_respelled = |write: &Difference| write.old.is_absent() && deleted.contains(&spelling.key(&write.path));
+    let stamps: Vec<_> = writes.iter().map(|it| Stamp::of(root, &it.path).filter(|_| !is_respelled(it))).collect();
     let modified = BTreeSet::from_iter(now.git.call(&["ls-files", "-z", "--modified"]).paths()?);
     for (write, stamp) in writes.iter().zip(&stamps) {
         if modified.contains(&write.path) || (write.old.is_absent() && stamp.is_some()) {

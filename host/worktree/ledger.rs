@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -20,6 +20,11 @@ use crate::system::OsStrExt;
 pub struct Ledger {
     pub candidates: Vec<Candidate>,
     pub union: Vec<String>,
+    #[serde(default)]
+    pub revert: bool,
+    /// Those that had no part in what was written, and so are candidates no more.
+    #[serde(default)]
+    pub left_out: MergeResults,
     /// Set once every file is written.
     pub outcomes: Option<MergeResults>,
     /// The user's tree without our writes, as last worked out.
@@ -59,19 +64,28 @@ impl Written {
         Ok(Self(file))
     }
 
+    pub fn paths(store: &Edits) -> BTreeSet<PathBuf> {
+        git::fields(&fs::read(written_path(store)).unwrap_or_default()).map(git::path).collect()
+    }
+
     pub fn note(&mut self, path: &Path) -> io::Result<()> {
         self.0.write_all(&[b"\0", path.as_os_str().as_bytes(), b"\0"].concat())
     }
 }
 
 impl Ledger {
-    pub fn new(store: &Edits, candidates: Vec<Candidate>, union: &[String]) -> Result<Self> {
+    pub fn new(store: &Edits, candidates: Vec<Candidate>, union: &[String], revert: bool) -> Result<Self> {
         files::remove(&written_path(store))?;
-        Ok(Self { candidates, union: union.into(), ..Self::default() })
+        Ok(Self { candidates, union: union.into(), revert, ..Self::default() })
     }
 
     pub fn read(store: &Edits) -> Result<Option<Self>> {
-        files::read_json(&ledger_path(store))
+        match files::read_json(&ledger_path(store)) {
+            Err(_) if Written::paths(store).is_empty() => Ok(None),
+            read => read.map_err(|error| {
+                anyhow!("{error:#}, so an interrupted merge cannot be completed. Discard, which names what it wrote.")
+            }),
+        }
     }
 
     pub fn write(&self, store: &Edits) -> Result<()> {
@@ -101,17 +115,16 @@ impl Ledger {
     pub fn undo(&self, store: &Edits, now: &str) -> Result<Undone> {
         let mut undone = Undone { tree: now.into(), adopted: BTreeSet::new() };
         let Some(original) = &self.original else { return Ok(undone) };
-        let written = fs::read(written_path(store)).unwrap_or_default();
-        let written: BTreeSet<_> = git::fields(&written).collect();
+        let written = Written::paths(store);
         let touched: BTreeMap<_, _> = self.touched.iter().map(|file| (&file.path[..], &file.ours)).collect();
         let mut ours = index::differences(&store.git, original, now)?;
         ours.retain(|file| {
             let path = file.path.as_os_str().as_bytes();
             let untouched = touched.get(path).is_some_and(|versions| versions.contains(&file.new));
-            if !untouched && written.contains(path) {
+            if !untouched && written.contains(&file.path) {
                 undone.adopted.insert(file.path.clone());
             }
-            untouched || written.contains(path)
+            untouched || written.contains(&file.path)
         });
         let git = index::load(&store.git, &store.folder.join("undone"), now)?;
         index::set(&git, ours.iter().map(|file| (file.path.as_path(), &file.old)))?;

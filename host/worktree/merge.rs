@@ -1,13 +1,18 @@
-//! Decides which items go into the user's checkout: those that merge cleanly and, together, pass the check.
+//! Puts items into the user's checkout, or takes them out again, one merge at a time.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
-use super::combine::Combiner;
-use super::ledger::Ledger;
-use super::{Candidate, Edits, MergeResult, MergeResults, Preparation, Worktree, index, landing};
+use super::combine::{Combiner, names};
+use super::ledger::{Ledger, Written};
+use super::search::{self, Check};
+use super::{Candidate, Edits, MergeResult, MergeResults, index, landing};
+
+/// How long a resume, which cannot be cancelled yet, waits for another run's merge.
+const RESUME_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Merge<'a> {
     /// In the order in which they are merged.
@@ -20,124 +25,118 @@ pub struct Merge<'a> {
     pub proceed: &'a dyn Fn() -> Result<()>,
 }
 
-pub struct Check<'a> {
-    pub preparation: Preparation<'a>,
-    /// Runs in the given folder, and returns the reason if the check fails.
-    pub run: &'a dyn Fn(&Path) -> Result<Option<String>>,
+/// What a merge's check showed, beyond each item's outcome.
+#[derive(Default)]
+pub struct Findings {
+    /// It passed on just the items that were merged.
+    pub has_passed: bool,
+    /// How it fails with every item, if several are blamed.
+    pub together: Option<String>,
+}
+
+/// It has to make the outcomes durable: if it is cut short, `complete` offers them again.
+pub type Recorder<'a> = &'a mut dyn FnMut(&MergeResults) -> Result<()>;
+
+/// The right to write to the checkout. It lasts through the check, since two merges that pass apart may fail together.
+pub struct Turn {
+    _lock: Option<File>,
 }
 
 impl Edits {
-    /// Completes a merge that was interrupted while writing. Call it before choosing the candidates of another.
-    pub fn finish_merge(&self, record: &mut dyn FnMut(&MergeResults) -> Result<()>) -> Result<()> {
-        let Some(mut ledger) = Ledger::read(self)? else { return Ok(()) };
-        let outcomes = if let Some(outcomes) = ledger.outcomes {
-            outcomes
-        } else {
-            let union = ledger.union.clone();
-            landing::land(self, &Combiner::new(self, &union, &|| Ok(()))?, &mut ledger)?
-        };
+    /// `wait` is asked for as long as another merge has the checkout. Some network file systems cannot lock a folder;
+    /// the caller then goes ahead, as git itself would.
+    pub fn take_turn(&self, wait: &dyn Fn() -> Result<()>) -> Result<Turn> {
+        let folder = File::open(&self.base.root).ok();
+        while matches!(folder.as_ref().map(File::try_lock), Some(Err(TryLockError::WouldBlock))) {
+            wait()?;
+            std::thread::sleep(Duration::from_millis(50));
+        }
+        Ok(Turn { _lock: folder })
+    }
+
+    /// `complete`, for a caller that has no turn.
+    pub fn finish_merge(&self, record: Recorder) -> Result<()> {
+        if Ledger::read(self)?.is_none() {
+            return Ledger::remove(self);
+        }
+        let began = Instant::now();
+        let _turn = self.take_turn(&|| {
+            let root = self.base.root.display();
+            ensure!(began.elapsed() < RESUME_PATIENCE, "another run is being merged into {root}. Resume after that.");
+            Ok(())
+        })?;
+        self.complete(record)
+    }
+
+    /// Completes a merge or revert that was interrupted while writing. Call it before choosing the candidates of another.
+    pub fn complete(&self, record: Recorder) -> Result<()> {
+        if let Some(mut ledger) = Ledger::read(self)? {
+            let outcomes = if let Some(outcomes) = ledger.outcomes {
+                outcomes
+            } else {
+                let combiner = Combiner::new(self, &ledger.union, ledger.revert, &|| Ok(()))?;
+                landing::land(self, &combiner, &mut ledger)?
+            };
+            record(&outcomes)?;
+        }
+        Ledger::remove(self)
+    }
+
+    /// Records an interrupted merge that had written every file, and writes none.
+    pub fn acknowledge(&self, record: Recorder) -> Result<()> {
+        let Ok(Some(Ledger { outcomes: Some(outcomes), .. })) = Ledger::read(self) else { return Ok(()) };
         record(&outcomes)?;
         Ledger::remove(self)
     }
 
-    /// `record` has to make the outcomes durable: if it is cut short, `finish_merge` offers them again.
-    pub fn merge(&self, merge: &Merge, record: &mut dyn FnMut(&MergeResults) -> Result<()>) -> Result<()> {
-        let combiner = Combiner::new(self, merge.union, merge.proceed)?;
-        let mut outcomes = MergeResults::new();
+    /// Takes these items out of an interrupted merge, and writes no file. If that is the end of the merge, gives the
+    /// files that it had written.
+    pub fn give_up(&self, indexes: &BTreeSet<usize>) -> Result<Vec<String>> {
+        let mut ledger = Ledger::read(self).ok().flatten().unwrap_or_default();
+        Written::open(self, &ledger.paths())?;
+        ledger.candidates.retain(|candidate| !indexes.contains(&candidate.index));
+        ledger.left_out.retain(|index, _| !indexes.contains(index));
+        if !ledger.candidates.is_empty() {
+            return ledger.write(self).map(|()| Vec::new());
+        }
+        let written = names(&Written::paths(self));
+        Ledger::remove(self).map(|()| written)
+    }
+
+    pub fn merge(&self, merge: &Merge, record: Recorder) -> Result<Findings> {
+        let combiner = Combiner::new(self, merge.union, false, merge.proceed)?;
+        self.apply(&combiner, merge, record)
+    }
+
+    /// Each candidate leads from what was merged, as `since`, back to the base.
+    pub fn revert(&self, merge: &Merge, record: Recorder) -> Result<()> {
+        self.apply(&Combiner::new(self, &[], true, merge.proceed)?, merge, record).map(drop)
+    }
+
+    fn apply(&self, combiner: &Combiner, merge: &Merge, record: Recorder) -> Result<Findings> {
+        let (mut outcomes, mut findings) = (MergeResults::new(), Findings::default());
         let mut candidates = merge.candidates.to_vec();
         if merge.dry_run || merge.check.is_some() {
-            let now = self.snapshot(&combiner.in_the_way(&candidates)?)?;
+            let now = combiner.now(&candidates, BTreeSet::new())?;
             let start = Ledger::read(self)?.unwrap_or_default().undo(self, &now.tree)?.tree;
-            outcomes = match &merge.check {
-                Some(check) => self.checked(&combiner, check, &start, &candidates)?,
-                None => combiner.combine(&start, &candidates)?.1,
+            (outcomes, findings.together) = match &merge.check {
+                Some(check) => search::search(self, combiner, check, &start, &candidates, merge.dry_run)?,
+                None => (combiner.combine(&start, &candidates)?.1, None),
             };
-            candidates.retain(|candidate| outcomes[&candidate.index] == MergeResult::Merged);
+            candidates.retain(|candidate| outcomes[&candidate.index].is_done());
+            findings.has_passed = merge.check.is_some();
             if merge.dry_run {
                 let writes = index::differences(&self.git, &now.tree, &combiner.combine(&start, &candidates)?.0)?;
-                return landing::spare_filtered(self, &now, &writes).and_then(|()| record(&outcomes));
+                landing::spare_filtered(self, &now, &writes)?;
+                return record(&outcomes).map(|()| findings);
             }
         }
         // The user may have gone on working during the check, so landing merges afresh.
-        let mut ledger = Ledger::new(self, candidates, merge.union)?;
-        outcomes.extend(landing::land(self, &combiner, &mut ledger)?);
+        let mut ledger = Ledger::new(self, candidates, merge.union, combiner.is_revert)?;
+        let landed = landing::land(self, combiner, &mut ledger)?;
+        findings.has_passed &= landed.values().all(MergeResult::is_done);
+        outcomes.extend(landed);
         record(&outcomes)?;
-        Ledger::remove(self)
-    }
-
-    fn checked(
-        &self,
-        combiner: &Combiner,
-        check: &Check,
-        start: &str,
-        candidates: &[Candidate],
-    ) -> Result<MergeResults> {
-        let slot = Worktree::create(self, "merge", &check.preparation)?;
-        let mut search =
-            Search { combiner, check, slot: &slot, failures: HashMap::new(), outcomes: MergeResults::new() };
-        let outcomes = search.run(start, candidates).map(|()| search.outcomes);
-        slot.remove()?;
-        outcomes
-    }
-}
-
-/// Finds the items that break the check, by halving.
-struct Search<'a> {
-    combiner: &'a Combiner<'a>,
-    check: &'a Check<'a>,
-    slot: &'a Worktree<'a>,
-    /// By tree, so that none is checked twice.
-    failures: HashMap<String, Option<String>>,
-    outcomes: MergeResults,
-}
-
-impl Search<'_> {
-    fn run(&mut self, start: &str, candidates: &[Candidate]) -> Result<()> {
-        // The items may be the very repair of a failing check. If they are not, none of them can be blamed.
-        if let Some(reason) = self.failure(start)?
-            && self.failure(&self.combiner.combine(start, candidates)?.0)?.is_some()
-        {
-            bail!("nothing was merged, as the check fails on the base, without any item: {reason}. Fix that first.");
-        }
-        let mut good = self.sift(start.into(), candidates)?;
-        // An item that was blamed may only have lacked one that comes after it.
-        for candidate in candidates {
-            if matches!(self.outcomes[&candidate.index], MergeResult::MergeCheckFailed { .. }) {
-                let (tree, outcomes) = self.combiner.combine(&good, std::slice::from_ref(candidate))?;
-                if outcomes[&candidate.index] == MergeResult::Merged && self.failure(&tree)?.is_none() {
-                    self.outcomes.extend(outcomes);
-                    good = tree;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds to the tree `good` those candidates with which it still passes.
-    fn sift(&mut self, good: String, candidates: &[Candidate]) -> Result<String> {
-        let (tree, outcomes) = self.combiner.combine(&good, candidates)?;
-        match (self.failure(&tree)?, candidates) {
-            (None, _) | (_, []) => {
-                self.outcomes.extend(outcomes);
-                Ok(tree)
-            }
-            (Some(reason), [culprit]) => {
-                self.outcomes.insert(culprit.index, MergeResult::MergeCheckFailed { reason });
-                Ok(good)
-            }
-            (Some(_), _) => {
-                let (first, second) = candidates.split_at(candidates.len() / 2);
-                let good = self.sift(good, first)?;
-                self.sift(good, second)
-            }
-        }
-    }
-
-    fn failure(&mut self, tree: &str) -> Result<Option<String>> {
-        if !self.failures.contains_key(tree) {
-            self.slot.reset(tree)?;
-            self.failures.insert(tree.into(), (self.check.run)(&self.slot.cwd())?);
-        }
-        Ok(self.failures[tree].clone())
+        Ledger::remove(self).map(|()| findings)
     }
 }

@@ -12,15 +12,22 @@ mod index;
 mod landing;
 mod ledger;
 mod merge;
+mod outcome;
+mod revert;
+mod search;
 mod slot;
+mod spelling;
 #[cfg(test)]
 mod tests;
 mod union;
+mod unpick;
 
 pub use base::Base;
 pub use change::{Change, ChangedFile};
-pub use combine::{Candidate, MergeResult, MergeResults};
+pub use combine::Candidate;
 pub use edits::Edits;
 pub use git::REPOSITORY_VARIABLES;
-pub use merge::{Check, Merge};
+pub use merge::{Findings, Merge, Recorder};
+pub use outcome::{MergeResult, MergeResults};
+pub use search::Check;
 pub use slot::{Preparation, Worktree};

@@ -81,7 +81,7 @@ impl Fixture {
 
     fn merge(&self, candidates: &[Candidate], proceed: &dyn Fn() -> Result<()>) -> Vec<MergeResult> {
         let merge = Merge { candidates, union: &["log".into()], check: None, dry_run: false, proceed };
-        collect(|record| self.store.merge(&merge, record))
+        collect(|record| self.store.merge(&merge, record).map(drop))
     }
 
     /// Leaves things as a crash would after `a` and `log` are written and just before the draft of `z` is renamed.
@@ -89,7 +89,7 @@ impl Fixture {
         let candidates = self.items(&["echo A >>a; echo one >>log", "echo Z >>z; echo two >>log"]);
         let merge =
             Merge { candidates: &candidates, union: &["log".into()], check: None, dry_run: false, proceed: &|| Ok(()) };
-        self.store.merge(&merge, &mut |_| bail!("killed")).unwrap_err();
+        self.store.merge(&merge, &mut |_| bail!("killed")).map(drop).unwrap_err();
         let mut ledger = Ledger::read(&self.store).unwrap().unwrap();
         Ledger::remove(&self.store).unwrap();
         ledger.outcomes = None;
@@ -132,7 +132,7 @@ fn collect(merge: impl FnOnce(&mut dyn FnMut(&MergeResults) -> Result<()>) -> Re
 }
 
 fn conflict(file: &str) -> MergeResult {
-    MergeResult::Conflict { files: vec![file.into()] }
+    MergeResult::Conflict { files: vec![file.into()], partly_in: Vec::new() }
 }
 
 #[test]

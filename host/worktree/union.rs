@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::unpick::{is_open, store};
 use super::{Base, Edits, index};
 
 pub struct Union<'a> {
@@ -48,7 +49,7 @@ impl<'a> Union<'a> {
             let Some(base) = read(base).filter(is_open_text) else { continue };
             let Some((ours, theirs)) = read(ours).zip(read(theirs)).filter(|(ours, _)| *ours != base) else { continue };
             let text = self.join(&[ours, base, theirs])?;
-            file.new.id = git.call(&["hash-object", "-w", "--stdin"]).input(text).text()?;
+            file.new.id = store(git, &text)?;
             mended.push(file);
         }
         if mended.is_empty() {
@@ -70,11 +71,6 @@ impl<'a> Union<'a> {
         let text = self.store.git.call(&["merge-file", "--stdout", "--union", "--diff3"]).args(&paths).bytes()?;
         Ok(text.strip_suffix(newline).filter(|_| is_open(&sides[2])).unwrap_or(&text).to_vec())
     }
-}
-
-/// Whether its last line has no newline.
-fn is_open(text: &[u8]) -> bool {
-    text.last().is_some_and(|last| *last != b'\n')
 }
 
 /// A glob with a slash counts from the top of the repository, and from the run's folder too.

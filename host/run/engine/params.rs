@@ -105,7 +105,7 @@ pub const RESUME: &[Param] = &[
 
 pub const MERGE: &[Param] = &[
     optional("indexes", Kind::Indexes, "Only these items, failed ones too. Default: the ok items"),
-    optional("check", Kind::Text, "Shell command that the merged files must pass, such as the tests"),
+    optional("check", Kind::Text, "Shell command that the result must pass. Default: the run's, if it has no $item"),
     optional(
         "timeout_seconds",
         Kind::Amount,
@@ -114,6 +114,7 @@ pub const MERGE: &[Param] = &[
     optional("union", Kind::Texts, "Globs of files that keep both sides' lines, such as CHANGELOG.md"),
     optional("dry_run", Kind::Switch, "Show what would land, and change nothing"),
     optional("discard", Kind::Switch, "Drop the unmerged changes (all, or of indexes) and merge nothing"),
+    optional("revert", Kind::Switch, "Take merged items (all, or indexes) back out of the working tree"),
 ];
 
 /// An item's status, or what a merge made of it.

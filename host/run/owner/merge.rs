@@ -1,10 +1,11 @@
 //! One merge, from its `Merging` to its `MergeEnd`.
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
@@ -17,9 +18,11 @@ use crate::run::attempt::{BUG, failure, require_setup, script};
 use crate::run::launcher::Launcher;
 use crate::run::options::MergeOptions;
 use crate::run::record::Record;
-use crate::run::state::{Entry, Halt, Item, MergeEnd, MergeFailure, Spec, State, Status, seconds};
+use crate::run::state::{Aim, Entry, Halt, Item, MergeEnd, MergeFailure, Spec, State, Status, seconds};
 use crate::template::{Role, without_items};
-use crate::worktree::{Candidate, Check, Edits, Merge, MergeResult, MergeResults, Preparation};
+use crate::worktree::{
+    Candidate, Check, Edits, Findings, Merge, MergeResult, MergeResults, Preparation, Recorder, Worktree,
+};
 
 struct Merger<'a> {
     owner: &'a Owner,
@@ -30,6 +33,7 @@ struct Merger<'a> {
     launcher: Launcher,
     shell: Shell,
     options: &'a MergeOptions,
+    check: Option<String>,
 }
 
 /// Refuses what cannot work, before an owner is started for it.
@@ -38,6 +42,10 @@ pub fn check_merge(spec: &Spec, state: &State, options: &MergeOptions) -> Result
     ensure!(
         !options.discard || (options.check.is_none() && options.union.is_empty()),
         "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
+    );
+    ensure!(
+        !options.revert || (!options.discard && options.check.is_none() && options.union.is_empty()),
+        "revert only takes changes out, so it takes no check, union or discard. Revert first, then do the rest."
     );
     ensure!(
         !options.check.as_deref().is_some_and(wants_an_item),
@@ -50,7 +58,8 @@ pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
     let (spec, Owner { env, settings, .. }) = (owner.folder.spec()?, owner);
     let is_cluster =
         |name: &str| settings.launchers.get(name).is_some_and(|it| matches!(it.kind, LauncherKind::Slurm(_)));
-    let name = spec.launcher.as_deref().filter(|name| options.check.is_some() && !is_cluster(name));
+    let check = check_of(&spec, options);
+    let name = spec.launcher.as_deref().filter(|name| check.is_some() && !is_cluster(name));
     let (launcher, shell) = (Launcher::prepare(env, settings, name)?, Launcher::shell(env, settings, name)?);
     let (mut writer, mut state) = owner.claim(&spec)?;
     let guard = owner.start_guard(&spec, &writer, None, 1)?;
@@ -58,8 +67,24 @@ pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
     let mut journal = Journal { writer: &mut writer, state: &mut state };
     journal.append(vec![Entry::Merging { stage: "merging".into() }])?;
     owner.say(&Word::Begun { offset: journal.writer.length });
-    Merger { owner, record, journal: RefCell::new(journal), guard: guard.clone(), launcher, shell, options }.drive();
+    let journal = RefCell::new(journal);
+    Merger { owner, record, journal, guard: guard.clone(), launcher, shell, options, check }.drive();
     Ok(owner.release(writer, guard))
+}
+
+/// The run's own will do if it is about the whole project. An empty one is none.
+fn check_of(spec: &Spec, options: &MergeOptions) -> Option<String> {
+    let is_general = |check: &&String| !wants_an_item(check) && !check.contains("PAR5_INDEX");
+    let check = options.check.as_ref().or(spec.check.as_ref().filter(is_general));
+    check.filter(|check| aim(options) == Aim::Merge && !check.trim().is_empty()).cloned()
+}
+
+fn aim(options: &MergeOptions) -> Aim {
+    match options {
+        MergeOptions { revert: true, .. } => Aim::Revert,
+        MergeOptions { discard: true, .. } => Aim::Discard,
+        _ => Aim::Merge,
+    }
 }
 
 /// `$item` may also be a variable of the check's own, as in `for item in`.
@@ -82,13 +107,19 @@ fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
     for &index in options.indexes.iter().flatten() {
         ensure!(index <= total, "the run has no item {index}. Give indexes from 1 to {total}.");
         ensure!(state.item(index).attempts > 0, "item {index} has not run yet. Resume the run, or leave it out.");
+        ensure!(
+            !options.discard || state.item(index).merge() != Some(&MergeResult::Merged),
+            "item {index} is merged, and discard leaves your files alone. Take it out with revert first."
+        );
     }
     Ok(())
 }
 
 impl Merger<'_> {
     fn drive(self) {
-        let end = RefCell::new(MergeEnd { dry_run: self.options.dry_run, ..MergeEnd::default() });
+        let MergeOptions { indexes, check, union, dry_run, .. } = self.options;
+        let (indexes, check, union, aim) = (indexes.clone(), check.clone(), union.clone(), aim(self.options));
+        let end = RefCell::new(MergeEnd { dry_run: *dry_run, aim, indexes, check, union, ..MergeEnd::default() });
         let result = catch_unwind(AssertUnwindSafe(|| self.work(&end))).unwrap_or_else(|_| Err(anyhow!(BUG)));
         let failure = result.err().map(|error| match self.owner.steering.stop.get() {
             Some(Halt::Cancelled) if !self.record.has_loose_ends() => MergeFailure::Cancelled,
@@ -113,17 +144,26 @@ impl Merger<'_> {
         let is_gone = run.spec.base.as_ref().is_some_and(|base| !base.git_dir.is_dir());
         let runner = self.guard.chores(edits::git_limit(self.options.timeout_seconds.and_then(config::unless_zero)));
         let store = if discard && is_gone { None } else { edits::open(run, runner, &mut self.journal.borrow_mut())? };
-        if let Some(store) = store.as_ref().filter(|_| !dry_run) {
-            store.finish_merge(record)?;
+        match (aim(self.options), &store) {
+            (Aim::Discard, store) => {
+                let written = self.discard(store.as_ref().filter(|_| !dry_run), record)?;
+                end.borrow_mut().written = written;
+            }
+            (aim, Some(store)) => {
+                let _turn = self.take_turn(store)?;
+                if !dry_run {
+                    store.complete(record)?;
+                }
+                if aim == Aim::Revert {
+                    self.revert(store, record)?;
+                } else {
+                    let Findings { has_passed, together } = self.merge(store, record)?;
+                    let mut end = end.borrow_mut();
+                    (end.checked, end.together) = (has_passed, together);
+                }
+            }
+            (_, None) => {}
         }
-        let (candidates, mut decided) = self.choose(self.journal.borrow().state);
-        if discard {
-            decided.extend(candidates.iter().map(|candidate| (candidate.index, MergeResult::Discarded)));
-        } else if let Some(store) = store.as_ref().filter(|_| !candidates.is_empty()) {
-            self.merge(store, &candidates, record)?;
-            end.borrow_mut().checked = self.options.check.is_some();
-        }
-        record(&decided)?;
         let abandoned = discard && self.options.indexes.is_none();
         store
             .filter(|_| !dry_run)
@@ -136,7 +176,7 @@ impl Merger<'_> {
         let is_chosen = |index: usize, item: &Item| match (indexes, item.merge()) {
             (Some(indexes), _) => indexes.contains(&index),
             _ if *discard => item.change().is_some(),
-            // What broke one check must not slip in with the next call that has none.
+            // What broke one check must not slip in with the next call, which has none or only the run's.
             (None, Some(MergeResult::MergeCheckFailed { .. })) if check.is_none() => false,
             (None, _) => item.status == Status::Ok,
         };
@@ -152,48 +192,84 @@ impl Merger<'_> {
         (candidates, unchanged)
     }
 
-    fn merge(
-        &self,
-        store: &Edits,
-        candidates: &[Candidate],
-        record: &mut dyn FnMut(&MergeResults) -> Result<()>,
-    ) -> Result<()> {
+    fn take_turn(&self, store: &Edits) -> Result<impl Sized + use<>> {
+        let has_waited = Cell::new(false);
+        let turn = store.take_turn(&|| {
+            if !has_waited.replace(true) {
+                self.announce("waiting for another merge into this checkout".into());
+            }
+            self.proceed()
+        })?;
+        if has_waited.get() {
+            self.announce("merging".into());
+        }
+        Ok(turn)
+    }
+
+    /// Gives the files that an interrupted merge had written.
+    fn discard(&self, store: Option<&Edits>, record: Recorder) -> Result<Vec<String>> {
+        store.map_or(Ok(()), |store| store.acknowledge(record))?;
+        check_indexes(self.journal.borrow().state, self.options)?;
+        let (candidates, mut decided) = self.choose(self.journal.borrow().state);
+        let indexes = candidates.iter().map(|candidate| candidate.index).collect();
+        let written = store.map(|store| store.give_up(&indexes)).transpose()?;
+        decided.extend(indexes.into_iter().map(|index| (index, MergeResult::Discarded)));
+        record(&decided).map(|()| written.unwrap_or_default())
+    }
+
+    fn revert(&self, store: &Edits, record: Recorder) -> Result<()> {
+        let MergeOptions { indexes, dry_run, .. } = self.options;
+        let commit = |(index, item): (usize, &Item)| Some((index, item.edit.as_ref()?.in_checkout()?.clone()));
+        let merged: BTreeMap<_, _> = self.journal.borrow().state.items().filter_map(commit).collect();
+        let candidates =
+            store.ways_back(&merged, &indexes.clone().unwrap_or_else(|| merged.keys().copied().collect()))?;
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let proceed = &|| self.proceed();
+        store.revert(&Merge { candidates: &candidates, union: &[], check: None, dry_run: *dry_run, proceed }, record)
+    }
+
+    fn merge(&self, store: &Edits, record: Recorder) -> Result<Findings> {
+        let (candidates, unchanged) = self.choose(self.journal.borrow().state);
+        if candidates.is_empty() {
+            return record(&unchanged).map(|()| Findings::default());
+        }
         let setup = |text: &str, root: &Path| {
             self.announce("setting up a worktree for the check".into());
             let output = self.new_output("setup");
             require_setup(self.run(script(&self.shell, text, root, &output))?, &output)
         };
-        let (checks, slowest_pass) = (Cell::new(0), Cell::new(None));
-        let check = |folder: &Path| {
+        let checks = Cell::new(0);
+        let check = |slot: &Worktree, slowest_pass| {
             checks.set(checks.get() + 1);
             self.announce(format!("merging, check {}", checks.get()));
-            let began = Instant::now();
-            let failure = self.check(folder, time_limit(self.options.timeout_seconds, slowest_pass.get()))?;
-            slowest_pass.set(slowest_pass.get().max(failure.is_none().then(|| began.elapsed())));
-            Ok(failure)
+            self.check(slot, time_limit(self.options.timeout_seconds, slowest_pass))
         };
         let preparation = Preparation {
             copy: &self.owner.settings.worktree.copy,
             setup: self.owner.settings.worktree.setup.as_deref(),
             run: &setup,
         };
+        let key = serde_json::json!([self.check, self.options.timeout_seconds, preparation.setup]).to_string();
         let merge = Merge {
-            candidates,
+            candidates: &candidates,
             union: &self.options.union,
-            check: self.options.check.is_some().then_some(Check { preparation, run: &check }),
+            check: self.check.is_some().then_some(Check { preparation, key, run: &check }),
             dry_run: self.options.dry_run,
             proceed: &|| self.proceed(),
         };
-        store.merge(&merge, record)
+        let findings = store.merge(&merge, record)?;
+        record(&unchanged).map(|()| findings)
     }
 
     /// Why it failed, if it did.
-    fn check(&self, folder: &Path, timeout: Option<Duration>) -> Result<Option<String>> {
-        let (text, output) = (self.options.check.as_deref().unwrap_or_default(), self.new_output("check"));
+    fn check(&self, slot: &Worktree, timeout: Option<Duration>) -> Result<Option<String>> {
+        let (text, output) = (self.check.as_deref().unwrap_or_default(), self.new_output("check"));
         match self.run(Launch {
             sweep: true,
             timeout,
-            ..script(&self.shell, &without_items(text, Role::Check), folder, &output)
+            ..script(&self.shell, &without_items(text, Role::Check), &slot.cwd(), &output)
         })? {
             Ending::TimedOut => {
                 let limit = seconds(timeout.unwrap_or_default());

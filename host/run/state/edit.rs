@@ -1,5 +1,7 @@
 //! What the journal says of an item's work in a worktree, and of the latest merge.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::worktree::{Change, MergeResult, MergeResults};
@@ -17,11 +19,29 @@ pub struct Edit {
 #[serde(default)]
 pub struct MergeEnd {
     pub dry_run: bool,
+    pub aim: Aim,
+    /// As the caller gave them.
+    pub indexes: Option<BTreeSet<usize>>,
+    pub check: Option<String>,
+    pub union: Vec<String>,
     /// The items that it decided on.
     pub outcomes: Vec<(usize, MergeResult)>,
     /// Whether there was a check, which what it merged has passed.
     pub checked: bool,
+    /// How the check fails with every item, if several are blamed.
+    pub together: Option<String>,
+    /// Files that an interrupted merge had written before its items were discarded.
+    pub written: Vec<String>,
     pub failure: Option<MergeFailure>,
+}
+
+#[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Aim {
+    #[default]
+    Merge,
+    Discard,
+    Revert,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -40,6 +60,20 @@ impl Edit {
 
     pub fn is_settled(&self) -> bool {
         matches!(self.merge, Some(MergeResult::Merged | MergeResult::Unchanged | MergeResult::Discarded))
+    }
+
+    /// The commit whose change is in the user's files.
+    pub fn in_checkout(&self) -> Option<&String> {
+        let merged = self.change.as_ref().filter(|_| self.merge == Some(MergeResult::Merged));
+        merged.map(|change| &change.commit).or(self.landed.as_ref())
+    }
+
+    pub fn settle(&mut self, outcome: MergeResult) {
+        match outcome {
+            MergeResult::Stays { .. } => {}
+            MergeResult::Reverted => (self.merge, self.landed) = (Some(outcome), None),
+            _ => self.merge = Some(outcome),
+        }
     }
 
     /// For a new attempt, which carries on from the change unless that was discarded.

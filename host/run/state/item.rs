@@ -136,6 +136,6 @@ impl Item {
         if outcome == MergeResult::Discarded {
             self.step = Step::Work;
         }
-        Arc::make_mut(self.edit.get_or_insert_default()).merge = Some(outcome);
+        Arc::make_mut(self.edit.get_or_insert_default()).settle(outcome);
     }
 }

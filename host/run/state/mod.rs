@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::clock::{now_ms, seconds};
-pub use self::edit::{Edit, MergeEnd, MergeFailure};
+pub use self::edit::{Aim, Edit, MergeEnd, MergeFailure};
 pub use self::entry::{Answer, Begin, Conversation, End, Entry, Holdup, Report, Start};
 pub use self::halt::{Cap, Halt, StopReason};
 pub use self::item::{Item, Step};

@@ -10,7 +10,7 @@ fn a_conflict_is_answered_with_union_or_a_redo_that_keeps_the_runs_limits() {
     let options = json!({"worktree": true, "max_cost_usd": 5, "timeout_seconds": 0});
     let run = server.agent("claude", "{{item}}", ["one", "two"], options);
     let reply = server.text("merge_run", json!({"run_id": run.id()}));
-    for part in ["with it in union", "max_cost_usd=5", "timeout_seconds=0"] {
+    for part in ["union=[\"log\"]", "max_cost_usd=5", "timeout_seconds=0"] {
         assert_has(&reply, part);
     }
     assert_eq!(server.merge(&run, json!({"union": ["log"]})), ["merged", "merged"]);

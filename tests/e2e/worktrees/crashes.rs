@@ -67,7 +67,7 @@ fn kills_during_a_run_lose_no_edit_and_mix_none_up() {
 }
 
 #[test]
-fn kills_during_a_merge_lose_no_edit_and_double_no_line() {
+fn kills_during_a_merge_or_its_revert_lose_no_edit_and_double_no_line() {
     let (sandbox, mut random) = (Sandbox::new().repository("seq 9 >log; mkdir -p z; touch z/keep"), random());
     sandbox.sh("echo staged >mine; git add mine");
     let (before, mut server) = (sandbox.git_state(), sandbox.server());
@@ -98,6 +98,23 @@ fn kills_during_a_merge_lose_no_edit_and_double_no_line() {
     expected.extend((1..=6).map(|index| format!("item {index}\n")));
     assert_eq!(sandbox.read("log"), expected);
     assert_eq!(sandbox.sh("cat z/* | wc -l").trim(), "900");
+
+    let options = json!({"run_id": run.id(), "revert": true});
+    for round in 0..8 {
+        let files = written();
+        server.json("merge_run", merged(options.clone(), json!({"wait_seconds": 0})));
+        if round < 4 {
+            std::thread::sleep(Duration::from_millis(random.u64(..400)));
+        } else {
+            until("more is deleted", || written() < files || written() == 1);
+        }
+        server = crash(server, &mut random);
+        let line = format!("later {round}\n");
+        sandbox.write("log", line.clone() + &sandbox.read("log"));
+        expected.insert_str(0, &line);
+    }
+    assert_eq!(server.run("merge_run", options).column("merge"), ["reverted"; 6]);
+    assert_eq!((sandbox.read("log").as_str(), written()), (expected.split("item").next().unwrap(), 1));
     assert_eq!(sandbox.git_state(), before);
     sandbox.assert_no_worktree();
 }

@@ -25,7 +25,7 @@ fn forty_items_become_one_passing_change_beside_the_users_own_work() {
     assert_eq!(run.column("attempts").iter().filter(|attempts| *attempts == "2").count(), 8);
     assert_eq!(sandbox.status(), status);
     let summary = server.summary(&run);
-    assert_has(&summary, "  1 1: CHANGELOG.md +1 -0, src/1 +1 -1\n");
+    assert_has(&summary, "  12 12: CHANGELOG.md +1 -0, shared +1 -1, src/12 +1 -1\n");
     assert_has(&summary, &format!("merge_run(run_id=\"{}\")", &run.id()[..8]));
 
     let check = "echo >>\"$HOME/checks\"; ! grep -r broken src";
@@ -222,8 +222,8 @@ fn a_check_that_fails_on_the_base_blames_no_item_and_may_be_repaired_by_them() {
     let sandbox = small();
     let mut server = sandbox.server();
     let run = server.isolated(APPEND, ["a", "b"], json!({}));
-    let error = server.error("merge_run", json!({"run_id": run.id(), "check": "echo no such test; false"}));
-    assert_has(&error, "fails on the base, without any item: no such test");
+    let error = server.error("merge_run", json!({"run_id": run.id(), "check": "tail -n1 a; false"}));
+    assert_has(&error, "also fails without any. With all of them applied: edited");
     assert_eq!((sandbox.status(), server.get(run.id()).column("merge")), (String::new(), vec![String::new(); 2]));
     assert_eq!(server.merge(&run, json!({"check": "grep edited a && grep edited b"})), ["merged"; 2]);
 }

@@ -2,9 +2,14 @@
 
 mod advice;
 mod crashes;
+mod interrupted;
+mod letter_case;
 mod merging;
+mod newest_git;
 mod repositories;
+mod reverting;
 mod slots;
+mod verdicts;
 
 use crate::support::{Run, Sandbox, Server, Value, json, merged};
 

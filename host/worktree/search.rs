@@ -1,0 +1,142 @@
+//! Finds the items that break a merge's check, by halving.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::combine::Combiner;
+use super::{Candidate, Edits, MergeResult, MergeResults, Preparation, Worktree, files};
+
+pub struct Check<'a> {
+    pub preparation: Preparation<'a>,
+    /// All but the tree on which its verdict depends. A dry run's verdicts hold for the same key.
+    pub key: String,
+    pub run: RunCheck<'a>,
+}
+
+/// Is given the worktree and the time of the slowest pass so far, and returns the reason if the check fails.
+type RunCheck<'a> = &'a dyn Fn(&Worktree, Option<Duration>) -> Result<Option<String>>;
+
+#[derive(Default, Serialize, Deserialize)]
+struct Verdicts {
+    key: String,
+    /// By tree, so that none is checked twice.
+    failures: BTreeMap<String, Option<String>>,
+    slowest_pass: Option<Duration>,
+}
+
+struct Search<'a> {
+    store: &'a Edits,
+    combiner: &'a Combiner<'a>,
+    check: &'a Check<'a>,
+    /// Made when a tree first needs it.
+    slot: Option<Worktree<'a>>,
+    verdicts: Verdicts,
+    outcomes: MergeResults,
+}
+
+/// Each candidate's outcome, and how the check fails with all of them if several are blamed.
+pub fn search(
+    store: &Edits,
+    combiner: &Combiner,
+    check: &Check,
+    start: &str,
+    candidates: &[Candidate],
+    dry_run: bool,
+) -> Result<(MergeResults, Option<String>)> {
+    let path = store.folder.join("merge.checked");
+    let earlier = files::read_json::<Verdicts>(&path).ok().flatten().filter(|earlier| earlier.key == check.key);
+    let verdicts = earlier.unwrap_or_else(|| Verdicts { key: check.key.clone(), ..Verdicts::default() });
+    // What follows a merge or a refusal is often a repair that no tree shows, such as an install.
+    files::remove(&path)?;
+    let mut search = Search { store, combiner, check, slot: None, verdicts, outcomes: MergeResults::new() };
+    let together = search.run(start, candidates);
+    search.slot.map_or(Ok(()), Worktree::remove)?;
+    let together = together?;
+    if dry_run {
+        files::write_json(&path, &search.verdicts, false)?;
+    }
+    Ok((search.outcomes, together))
+}
+
+impl Search<'_> {
+    fn run(&mut self, start: &str, candidates: &[Candidate]) -> Result<Option<String>> {
+        let (all, outcomes) = self.combiner.combine(start, candidates)?;
+        if !outcomes.values().any(MergeResult::is_done) {
+            self.outcomes = outcomes;
+            return Ok(None);
+        }
+        // The items may be the very repair of a failing check.
+        let is_broken = self.failure(start)?.is_some();
+        let Some(together) = self.failure(&all)? else {
+            self.outcomes = outcomes;
+            return Ok(None);
+        };
+        let refuse = |why: &str| {
+            bail!(
+                "nothing was merged, and no item is blamed, as the check {why}. With all of them applied: {together}. \
+                 Mend that, or merge with an empty check and mend it afterwards."
+            )
+        };
+        if is_broken {
+            return refuse("also fails without any");
+        }
+        let mut good = self.sift(start.into(), candidates)?;
+        // An item that was blamed may only have lacked one that comes after it.
+        for candidate in candidates {
+            if is_blamed(&self.outcomes[&candidate.index]) {
+                let (tree, outcomes) = self.combiner.combine(&good, std::slice::from_ref(candidate))?;
+                if outcomes[&candidate.index].is_done() && self.failure(&tree)?.is_none() {
+                    self.outcomes.extend(outcomes);
+                    good = tree;
+                }
+            }
+        }
+        let are_several = self.outcomes.values().filter(|outcome| is_blamed(outcome)).count() > 1;
+        if are_several && good == start {
+            return refuse("passes with none of them by itself");
+        }
+        Ok(are_several.then_some(together))
+    }
+
+    /// Adds to the tree `good` those candidates with which it still passes.
+    fn sift(&mut self, good: String, candidates: &[Candidate]) -> Result<String> {
+        let (tree, outcomes) = self.combiner.combine(&good, candidates)?;
+        match (self.failure(&tree)?, candidates) {
+            (None, _) | (_, []) => {
+                self.outcomes.extend(outcomes);
+                Ok(tree)
+            }
+            (Some(reason), [culprit]) => {
+                self.outcomes.insert(culprit.index, MergeResult::MergeCheckFailed { reason });
+                Ok(good)
+            }
+            (Some(_), _) => {
+                let (first, second) = candidates.split_at(candidates.len() / 2);
+                let good = self.sift(good, first)?;
+                self.sift(good, second)
+            }
+        }
+    }
+
+    fn failure(&mut self, tree: &str) -> Result<Option<String>> {
+        if let Some(known) = self.verdicts.failures.get(tree) {
+            return Ok(known.clone());
+        }
+        let made = || Worktree::create(self.store, "merge", &self.check.preparation);
+        let slot = self.slot.take().map_or_else(made, Ok)?;
+        let slot = self.slot.insert(slot);
+        slot.reset(tree)?;
+        let (began, slowest) = (Instant::now(), self.verdicts.slowest_pass);
+        let failure = (self.check.run)(slot, slowest)?;
+        self.verdicts.slowest_pass = slowest.max(failure.is_none().then(|| began.elapsed()));
+        self.verdicts.failures.insert(tree.into(), failure.clone());
+        Ok(failure)
+    }
+}
+
+fn is_blamed(outcome: &MergeResult) -> bool {
+    matches!(outcome, MergeResult::MergeCheckFailed { .. })
+}
