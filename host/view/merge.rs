@@ -35,11 +35,10 @@ impl View<'_> {
         if left_out.is_empty() {
             return text;
         }
-        let is_part = |(_, outcome): &(usize, &MergeResult)| matches!(outcome, MergeResult::Conflict { partly_in, .. } if !partly_in.is_empty());
         let count = plural(left_out.len(), "item");
         text += &match end.aim {
             Aim::Revert => format!("Still merged, {count}:\n"),
-            _ if left_out.iter().any(is_part) => format!("Left out, {count}:\n"),
+            _ if left_out.iter().any(|(_, outcome)| outcome.is_partial()) => format!("Left out, {count}:\n"),
             _ => format!("Left out whole, {count}:\n"),
         };
         let advice = if end.aim == Aim::Revert { String::new() } else { self.advice(end, &left_out) };
@@ -73,7 +72,10 @@ impl View<'_> {
         if is_of_all(end) {
             outcomes.extend(self.state.items().filter_map(|(index, item)| Some((index, item.merge()?))));
         }
-        outcomes.extend(end.outcomes.iter().map(|(index, outcome)| (*index, outcome)));
+        for (index, outcome) in &end.outcomes {
+            let partial = self.state.item(*index).merge().filter(|it| it.is_partial() && outcome.is_left_out());
+            outcomes.insert(*index, partial.unwrap_or(outcome));
+        }
         outcomes.into_iter().filter(|(_, it)| it.is_left_out() || matches!(it, MergeResult::Stays { .. })).collect()
     }
 

@@ -47,6 +47,10 @@ impl MergeResult {
         matches!(self, Self::Conflict { .. } | Self::MergeCheckFailed { .. })
     }
 
+    pub fn is_partial(&self) -> bool {
+        matches!(self, Self::Conflict { partly_in: part, .. } | Self::Stays { partly_out: part, .. } if !part.is_empty())
+    }
+
     /// Whether the files have become what was asked for.
     pub fn is_done(&self) -> bool {
         matches!(self, Self::Merged | Self::Reverted)

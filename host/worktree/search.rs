@@ -77,7 +77,7 @@ impl Search<'_> {
         let refuse = |why: &str| {
             bail!(
                 "nothing was merged, and no item is blamed, as the check {why}. With all of them applied: {together}. \
-                 Mend that, or merge with an empty check and mend it afterwards."
+                 Mend that, or merge with `true` as the check and mend it afterwards."
             )
         };
         if is_broken {

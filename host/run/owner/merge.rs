@@ -72,11 +72,11 @@ pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
     Ok(owner.release(writer, guard))
 }
 
-/// The run's own will do if it is about the whole project. An empty one is none.
+/// The run's own will do if it is about the whole project. `true` needs no running.
 fn check_of(spec: &Spec, options: &MergeOptions) -> Option<String> {
     let is_general = |check: &&String| !wants_an_item(check) && !check.contains("PAR5_INDEX");
     let check = options.check.as_ref().or(spec.check.as_ref().filter(is_general));
-    check.filter(|check| aim(options) == Aim::Merge && !check.trim().is_empty()).cloned()
+    check.filter(|check| aim(options) == Aim::Merge && check.trim() != "true").cloned()
 }
 
 fn aim(options: &MergeOptions) -> Aim {
@@ -136,7 +136,7 @@ impl Merger<'_> {
     fn work(&self, end: &RefCell<MergeEnd>) -> Result<()> {
         let MergeOptions { dry_run, discard, .. } = *self.options;
         let record = &mut |outcomes: &MergeResults| {
-            end.borrow_mut().add(outcomes);
+            let outcomes = &end.borrow_mut().add(outcomes);
             if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(outcomes) }
         };
         let run = &self.record;

@@ -72,6 +72,7 @@ impl Edit {
         match outcome {
             MergeResult::Stays { .. } => {}
             MergeResult::Reverted => (self.merge, self.landed) = (Some(outcome), None),
+            MergeResult::Conflict { .. } if self.merge.as_ref().is_some_and(MergeResult::is_partial) => {}
             _ => self.merge = Some(outcome),
         }
     }
@@ -87,9 +88,14 @@ impl Edit {
 }
 
 impl MergeEnd {
-    pub fn add(&mut self, outcomes: &MergeResults) {
-        let all: MergeResults = self.outcomes.drain(..).chain(outcomes.clone()).collect();
+    /// Gives those that are news. Only the completion of an interrupted call knows what part of an item it has left, so
+    /// the next try's conflict does not replace that.
+    pub fn add(&mut self, outcomes: &MergeResults) -> MergeResults {
+        let (mut all, mut news): (MergeResults, _) = (self.outcomes.drain(..).collect(), outcomes.clone());
+        news.retain(|index, outcome| outcome.is_done() || !all.get(index).is_some_and(MergeResult::is_partial));
+        all.extend(news.clone());
         self.outcomes = all.into_iter().collect();
+        news
     }
 
     /// What a dry run found for the item.

@@ -15,7 +15,7 @@ fn a_rename_of_letter_case_alone_is_merged_and_reverted() {
         let sandbox = project();
         let mut server = sandbox.server();
         let run = server.scripts(&[rename, "git mv lib x; git mv x Lib"]);
-        assert_eq!(server.merge(&run, json!({"check": "true"})), ["merged"; 2]);
+        assert_eq!(server.merge(&run, json!({"check": "ls"})), ["merged"; 2]);
         assert_eq!(sandbox.sh("ls; head -n1 Button.js; cat Lib/one"), "Button.js\nLib\n1\none\n");
         assert_eq!(server.merge(&run, json!({"revert": true})), ["reverted"; 2]);
         assert_eq!(sandbox.sh("ls"), "button.js\nlib\n");

@@ -271,6 +271,6 @@ fn a_terminal_merges_and_its_redo_command_works() {
     let command = |start: &str| reply[reply.find(start).expect(&reply)..].lines().next().unwrap();
     let second = id(&sandbox.sh(&command("par5-mcp run").replacen("run", "run --json", 1)));
     assert_has(&sandbox.sh(&format!("par5-mcp merge {second}")), "Merged 1 item");
-    assert_has(&sandbox.sh(command("par5-mcp merge")), "Discarded 1 item (2)");
+    assert_has(&sandbox.sh(&command("changes: par5-mcp merge")["changes: ".len()..]), "Discarded 1 item (2)");
     assert_eq!(sandbox.read("log"), "log\none\nit's\n");
 }

@@ -25,7 +25,7 @@ fn no_hook_from_the_settings_runs() {
                 git branch proof; rm ~/hooks");
     let mut server = sandbox.server();
     let run = server.isolated(APPEND, ["a"], json!({}));
-    assert_eq!(server.merge(&run, json!({"check": "true"})), ["merged"]);
+    assert_eq!(server.merge(&run, json!({"check": "ls"})), ["merged"]);
     assert_eq!(server.merge(&run, json!({"revert": true})), ["reverted"]);
     assert_eq!(sandbox.read("../home/hooks"), "");
 }

@@ -8,7 +8,7 @@ fn a_merge_uses_the_runs_check_unless_that_is_about_an_item_or_it_is_given_none(
     let either = json!({"check": "[ -e a ] || [ -e b ]"});
     for (run_options, options, second) in [
         (either.clone(), json!({}), "merge_check_failed"),
-        (either, json!({"check": ""}), "merged"),
+        (either, json!({"check": "true"}), "merged"),
         (json!({"check": "test ! -e $item"}), json!({}), "merged"),
         (json!({"check": "test $PAR5_INDEX -gt 0"}), json!({}), "merged"),
     ] {
@@ -21,7 +21,7 @@ fn a_merge_uses_the_runs_check_unless_that_is_about_an_item_or_it_is_given_none(
 #[test]
 fn items_that_failed_are_counted_as_missing_unless_indexes_chose() {
     let sandbox = small();
-    let options = json!({"max_items": 3, "check": "true"});
+    let options = json!({"max_items": 3, "check": "test -e a"});
     let run = sandbox.server().isolated("echo x >>$item; test $item = a", ["a", "b", "c", "log"], options);
     let output = sandbox.cli(&["merge", run.id()]);
     assert_eq!(output.status.code(), Some(1));
