@@ -3,23 +3,22 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 from fuse import FUSE, Operations
 
-STORE = Path(sys.argv[1])
+STORE = sys.argv[1]
 FIELDS = ("st_mode", "st_ino", "st_nlink", "st_uid", "st_gid", "st_size")
 TIMES = ("st_atime", "st_mtime", "st_ctime")
 
 
-def stored(path: str) -> Path:
+def stored(path: str) -> str:
     """Where the path leads, with each name spelled as it was when it was made."""
-    found = STORE
-    for name in Path(path).parts[1:]:
-        exact = found / name
-        siblings = () if os.path.lexists(exact) or not found.is_dir() else found.iterdir()
-        found = next((other for other in siblings if other.name.casefold() == name.casefold()), exact)
-    return found
+    if os.path.lexists(STORE + path):
+        return STORE + path
+    above, _, name = path.rpartition("/")
+    folder = stored(above)
+    siblings = os.listdir(folder) if os.path.isdir(folder) else []
+    return f"{folder}/{next((other for other in siblings if other.casefold() == name.casefold()), name)}"
 
 
 def on_path(call: Callable[..., object]) -> Callable[..., object]:
@@ -38,26 +37,27 @@ class Disk(Operations):
     unlink = on_path(os.unlink)
 
     def getattr(self, path: str, handle: int | None = None) -> dict[str, int]:
-        status = os.stat(handle) if handle else stored(path).lstat()
+        status = os.fstat(handle) if handle else os.lstat(stored(path))
         times = {name: getattr(status, f"{name}_ns") for name in TIMES}
         return {name: getattr(status, name) for name in FIELDS} | times
 
     def readdir(self, path: str, _handle: int) -> Iterator[str]:
         yield from (".", "..")
-        yield from (entry.name for entry in stored(path).iterdir())
+        yield from os.listdir(stored(path))
 
     def create(self, path: str, mode: int) -> int:
         return os.open(stored(path), os.O_CREAT | os.O_RDWR, mode)
 
     def symlink(self, path: str, target: str) -> None:
-        stored(path).symlink_to(target)
+        os.symlink(target, stored(path))
 
     def link(self, path: str, existing: str) -> None:
-        stored(path).hardlink_to(stored(existing))
+        os.link(stored(existing), stored(path))
 
     def rename(self, old: str, new: str) -> None:
         source, target = stored(old), stored(new)
-        source.rename(target.with_name(Path(new).name) if source == target else target)
+        respelled = os.path.join(os.path.dirname(target), os.path.basename(new))
+        os.rename(source, respelled if source == target else target)
 
     def utimens(self, path: str, times: tuple[int, int] | None = None) -> None:
         if times:
