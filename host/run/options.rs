@@ -23,6 +23,7 @@ pub struct RunOptions {
     pub dry_run: bool,
     pub check: Option<String>,
     pub worktree: bool,
+    pub setup: Option<String>,
     pub launcher: Option<String>,
     #[serde(flatten)]
     pub controls: Controls,

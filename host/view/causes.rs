@@ -16,6 +16,7 @@ pub fn cause(problem: &Problem) -> String {
         ProblemKind::Unfit | ProblemKind::NotSpawned => ("failed", "to start".into()),
         ProblemKind::LostNode => ("lost", "its step".into()),
         ProblemKind::DeletedWorktree => return "deleted its worktree".into(),
+        ProblemKind::Unsavable => return "made a change that git cannot save".into(),
         ProblemKind::Adapter => ("failed", "in the adapter".into()),
         ProblemKind::Auth => ("could not", "sign in".into()),
         ProblemKind::RateLimit => ("met", "a rate limit".into()),

@@ -142,6 +142,7 @@ fn file(file: &ChangedFile) -> String {
     let from = file.renamed_from.as_ref().map(|from| format!("{} => ", name(from))).unwrap_or_default();
     let lines = match file.lines {
         _ if file.deleted => "(deleted)".into(),
+        _ if file.ignored => "(ignored)".into(),
         Some((added, removed)) => format!("+{added} -{removed}"),
         None => "(binary)".into(),
     };

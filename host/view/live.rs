@@ -19,7 +19,7 @@ impl View<'_> {
             format!("Run {}{}, {who}: {what}", self.id(), if state.is_detached { " (detached)" } else { "" }),
             format!("{ended}/{} after {time}: {}", spec.total, progress(state, self.now)),
         ];
-        lines.extend(state.notes.iter().cloned());
+        lines.extend(state.notes.iter().cloned().chain(self.preparing()));
         let mut running: Vec<_> = state.running.keys().map(|index| (state.item(*index).slot, *index)).collect();
         running.sort_unstable();
         lines.extend(running.into_iter().map(|(slot, index)| {

@@ -12,6 +12,7 @@ mod live;
 mod merge;
 mod output;
 mod page;
+mod preparing;
 mod runs;
 mod search;
 mod summary;

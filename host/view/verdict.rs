@@ -30,6 +30,7 @@ impl View<'_> {
             deleted(spec),
             causes::damage(spec, state),
             self.detached(),
+            self.preparing(),
         ];
         for line in lines.iter().flatten().chain(&state.notes).chain(&self.unmerged()).chain(&self.next_step()) {
             text += &format!("{line}\n");

@@ -1,13 +1,12 @@
 //! What every item starts from: the caller's checkout, as a commit.
 
-use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::git::{self, Calls, Git};
-use super::index::{SUBMODULE_MODE, Snapshot};
+use super::index::refuse_unfinished;
 use crate::process::Runner;
 use crate::system::{OsStrExt, OsStringExt};
 
@@ -22,10 +21,13 @@ pub struct Base {
     pub common_dir: PathBuf,
     /// HEAD, or a commit on top of it that holds the uncommitted work.
     pub commit: String,
+    /// `commit` is only HEAD, until `Edits::take_base` has added the uncommitted work.
+    #[serde(default)]
+    pub snapshot_follows: bool,
 }
 
 impl Base {
-    /// Adds objects to the repository and changes nothing else.
+    /// Finds the repository, and refuses one that cannot work. It reads none of the files, and writes nothing.
     pub fn capture(cwd: &Path, runner: Runner) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let calls = Calls { runner, folder: scratch.path().into() };
@@ -49,11 +51,12 @@ impl Base {
         );
 
         let user = Git::at(&root, &git_dir, &calls);
-        refuse_unsupported(&user)?;
-        let tree = Snapshot::take(&user, &root, &git_dir, &scratch.path().join("index"), &BTreeSet::new())?.tree;
-        let clean = tree == user.call(&["rev-parse", &format!("{head}^{{tree}}")]).text()?;
-        let commit = if clean { head } else { user.commit(&tree, &head, "Uncommitted work")? };
-        Ok(Self { root, prefix: prefix.components().collect(), git_dir, common_dir, commit })
+        refuse_unfinished(&user, &root, &git_dir)?;
+        if let Some(record) = git::fields(&user.call(&["ls-files", "-z", "--unmerged"]).bytes()?).next() {
+            bail!("{} has an unresolved merge conflict. Resolve it first.", git::path(git::staged(record).1).display());
+        }
+        let prefix = prefix.components().collect();
+        Ok(Self { root, prefix, git_dir, common_dir, commit: head, snapshot_follows: true })
     }
 
     /// The same place in `worktree`, if `item` is an absolute path into the caller's checkout.
@@ -77,17 +80,4 @@ impl Base {
         }
         Some(pointed.into_vec())
     }
-}
-
-/// A worktree would have empty submodules, whose edits no change could hold, and LFS pointers in its patches.
-fn refuse_unsupported(git: &Git) -> Result<()> {
-    let listing = git.call(&["ls-files", "-z", "--stage"]).bytes()?;
-    if let Some(record) = git::fields(&listing).find(|record| record.starts_with(SUBMODULE_MODE.as_bytes())) {
-        let path = git::path(git::staged(record).1);
-        bail!("worktrees do not support submodules, and {} is one. Leave worktree off.", path.display());
-    }
-    if let Some(path) = git.call(&["ls-files", "-z", ":(attr:filter=lfs)"]).paths()?.first() {
-        bail!("worktrees do not support Git LFS, which stores {}. Leave worktree off.", path.display());
-    }
-    Ok(())
 }

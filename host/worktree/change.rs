@@ -1,5 +1,7 @@
 //! What one item changed.
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
@@ -29,9 +31,20 @@ pub struct ChangedFile {
     pub lines: Option<(u64, u64)>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub deleted: bool,
+    /// Git ignores it, so it is in the record as a file, and in neither the commit nor the patch.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
 }
 
 impl Change {
+    pub(super) fn with_ignored(mut self, paths: &[PathBuf]) -> Self {
+        self.file_count += paths.len();
+        let listed = paths.iter().take(LISTED_FILES - self.files.len()).map(|path| path.to_string_lossy().into_owned());
+        let file = |path| ChangedFile { path, renamed_from: None, lines: None, deleted: false, ignored: true };
+        self.files.extend(listed.map(file));
+        self
+    }
+
     pub(super) fn measure(git: &Git, base: &str, commit: String) -> Result<Self> {
         let output =
             git.call(&["diff-tree", "-r", "-z", "--find-renames", "--raw", "--numstat", base, &commit]).bytes()?;
@@ -58,7 +71,8 @@ impl Change {
             change.added += added;
             change.removed += removed;
             if change.files.len() < LISTED_FILES {
-                change.files.push(ChangedFile { path: path.into(), renamed_from, lines, deleted: status == "D" });
+                let deleted = status == "D";
+                change.files.push(ChangedFile { path: path.into(), renamed_from, lines, deleted, ignored: false });
             }
         }
         Ok(change)

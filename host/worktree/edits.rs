@@ -1,25 +1,46 @@
 //! All that one run keeps for git: a folder of ours, and refs under `refs/par5/` in the user's repository.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::git::{Calls, Git};
 use super::index::Snapshot;
-use super::{Base, Change, Worktree, files};
+use super::slot::Model;
+use super::{Base, Change, Worktree, files, index, objects};
 use crate::process::Runner;
+
+const UNCOMMITTED: &str = "Uncommitted work";
 
 /// Only the run's owner may open one.
 pub struct Edits {
     pub(super) base: Base,
     id: String,
     pub(super) folder: PathBuf,
-    /// Runs at the top of the user's checkout.
+    /// Runs at the top of the user's checkout. It sees their objects and the run's, and writes to the run's.
     pub(super) git: Git,
+    /// The same with their objects alone, for what is to be in their repository.
+    pub(super) user: Git,
     pub(super) calls: Calls,
+    /// The user's HEAD when the base was taken.
+    pub(super) head: String,
+    /// The base without its untracked files, which `git diff` would take for deleted.
+    pub(super) tracked: String,
+    /// What the first slot finds out for all.
+    pub(super) model: Mutex<Option<Arc<Model>>>,
+}
+
+/// The base's commits, in the file `base`.
+#[derive(Serialize, Deserialize)]
+struct Taken {
+    head: String,
+    commit: String,
+    tracked: String,
 }
 
 impl Edits {
@@ -33,16 +54,19 @@ impl Edits {
         }
         let calls = Calls { runner, folder: calls };
         let folder = folder.canonicalize()?;
-        let git = Git::at(root, &base.git_dir, &calls);
-        let store = Self { base: base.clone(), id: id.into(), folder, git, calls };
+        objects::borrow(&folder.join("objects"), &[&base.common_dir.join("objects")])?;
+        let user = Git::at(root, &base.git_dir, &calls);
+        let git = user.with_objects(&folder.join("objects"));
+        let (head, tracked, model) = (base.commit.clone(), base.commit.clone(), Mutex::default());
+        let mut store = Self { base: base.clone(), id: id.into(), folder, git, user, calls, head, tracked, model };
+        if let Some(taken) = files::read_json(&store.folder.join("base"))? {
+            store.adopt(taken);
+        }
+        store.preparing_notes().try_for_each(|note| files::remove(&note))?;
         for folder in [&store.folder, &base.common_dir.join("refs/par5").join(id)] {
             remove_locks(folder)?;
         }
         Ok(store)
-    }
-
-    pub fn base(&self) -> &Base {
-        &self.base
     }
 
     pub fn ref_name(id: &str, index: usize) -> String {
@@ -60,10 +84,63 @@ impl Edits {
             .any(|path| path.extension().is_some_and(|kind| kind == "item" || kind == "ledger"))
     }
 
-    /// Keeps the base from git's garbage collection.
-    pub fn keep_base(&self) -> Result<()> {
+    /// Adds the uncommitted work to the base, unless an earlier turn has. Items start only after this.
+    pub fn take_base(&mut self) -> Result<()> {
+        let path = self.folder.join("base");
+        if !path.exists() {
+            let (head, commit) = if self.base.snapshot_follows { self.fresh_base()? } else { self.stored_base()? };
+            let mut untracked = index::differences(&self.git, &head, &commit)?;
+            untracked.retain(|file| file.old.is_absent());
+            let tracked = if untracked.is_empty() {
+                commit.clone()
+            } else {
+                let absent = untracked.iter().map(|file| (file.path.as_path(), &file.old));
+                let tree = index::amend(&self.git, &self.folder.join("snapshot"), &commit, absent)?;
+                self.git.commit(&tree, &head, UNCOMMITTED)?
+            };
+            self.own(&[&commit, &tracked], &head)?;
+            let taken = Taken { head, commit, tracked };
+            files::write_json(&path, &taken, true)?;
+            self.adopt(taken);
+        }
         self.base_tree()?;
-        self.update_refs(&format!("update refs/par5/{}/base {}\n", self.id, self.base.commit))
+        // The run borrows all that HEAD has, so git's garbage collection must leave that.
+        let kept = if self.base.snapshot_follows { &self.head } else { &self.base.commit };
+        self.update_refs(&format!("update refs/par5/{}/base {kept}\n", self.id))
+    }
+
+    /// HEAD, and the checkout as it is now.
+    fn fresh_base(&self) -> Result<(String, String)> {
+        let head = self.git.call(&["rev-parse", "--verify", "HEAD^{commit}"]).text()?;
+        let tree = self.snapshot(&BTreeSet::new())?.tree;
+        let is_clean = tree == self.git.call(&["rev-parse", &format!("{head}^{{tree}}")]).text()?;
+        let commit = if is_clean { head.clone() } else { self.git.commit(&tree, &head, UNCOMMITTED)? };
+        Ok((head, commit))
+    }
+
+    /// The same for a record that names the base's commit itself.
+    fn stored_base(&self) -> Result<(String, String)> {
+        self.base_tree()?;
+        let commit = &self.base.commit;
+        let text = self.git.call(&["cat-file", "commit", commit]).text()?;
+        let is_ours = text.contains("\nauthor par5-mcp <") && text.ends_with(UNCOMMITTED);
+        let parent = text.lines().find_map(|line| line.strip_prefix("parent ")).filter(|_| is_ours);
+        Ok((parent.unwrap_or(commit).into(), commit.clone()))
+    }
+
+    fn adopt(&mut self, Taken { head, commit, tracked }: Taken) {
+        (self.head, self.base.commit, self.tracked) = (head, commit, tracked);
+    }
+
+    /// The slots of the run in `folder` that are being prepared, each with what is going on there.
+    pub fn preparing(folder: &Path) -> BTreeMap<usize, String> {
+        let notes = files::entries(folder).into_iter().filter(|path| is_preparing_note(path));
+        let slot = |note: &Path| note.file_stem()?.to_str()?.rsplit('-').next()?.parse().ok();
+        notes.filter_map(|note| Some((slot(&note)?, fs::read_to_string(note).ok()?))).collect()
+    }
+
+    fn preparing_notes(&self) -> impl Iterator<Item = PathBuf> {
+        files::entries(&self.folder).into_iter().filter(|path| is_preparing_note(path))
     }
 
     /// Saves what the items of a killed owner had done, and removes their worktrees.
@@ -86,7 +163,7 @@ impl Edits {
     /// Drops every ref of the run, the base's too.
     pub fn forget_all(&self) -> Result<()> {
         let refs = format!("refs/par5/{}/", self.id);
-        let deletions = self.git.call(&["for-each-ref", "--format=delete %(refname)", &refs]).bytes()?;
+        let deletions = self.user.call(&["for-each-ref", "--format=delete %(refname)", &refs]).bytes()?;
         self.update_refs(&String::from_utf8_lossy(&deletions))?;
         fs::remove_dir(self.base.common_dir.join(refs)).ok();
         Ok(())
@@ -95,13 +172,34 @@ impl Edits {
     /// Keeps `tree` as the item's change, in place of any earlier one.
     pub(super) fn keep(&self, index: usize, tree: &str) -> Result<Change> {
         let base = &self.base.commit;
-        let commit = self.git.commit(tree, base, &format!("Item {index} of run {}", self.id))?;
-        self.update_refs(&format!("update {} {commit}\n", Self::ref_name(&self.id, index)))?;
+        let commit = self.git.commit(tree, base, &self.message(index))?;
+        self.own(&[&commit], base)?;
+        self.remember(index, &commit)?;
         let patch = Self::patch_path(&self.folder, index);
         let draft = patch.with_added_extension("new");
         self.git.call(&["diff-tree", "--patch", "--binary", "--find-renames", base, &commit]).stdout(&draft).run()?;
         fs::rename(draft, patch)?;
         Change::measure(&self.git, base, commit)
+    }
+
+    /// Gives the item's `commit` its ref. The user may push that, so of their uncommitted work it has only the files that
+    /// the item touched.
+    pub fn remember(&self, index: usize, commit: &str) -> Result<()> {
+        let (base, head) = (&self.base.commit, &self.head);
+        let shown = if base == head {
+            commit.to_owned()
+        } else {
+            let touched = index::differences(&self.git, base, commit)?;
+            let entries = touched.iter().map(|file| (file.path.as_path(), &file.new));
+            let tree = index::amend(&self.git, &self.folder.join(format!("ref-{index}")), head, entries)?;
+            self.git.commit(&tree, head, &self.message(index))?
+        };
+        self.publish(&self.git, &format!("{shown}\n^{head}\n"))?;
+        self.update_refs(&format!("update {} {shown}\n", Self::ref_name(&self.id, index)))
+    }
+
+    fn message(&self, index: usize) -> String {
+        format!("Item {index} of run {}", self.id)
     }
 
     /// For an item that has undone what it did in an earlier attempt.
@@ -124,16 +222,16 @@ impl Edits {
         Snapshot::take(&self.git, &self.base.root, &self.base.git_dir, &self.folder.join("snapshot"), also)
     }
 
-    /// Git names its own folder for a worktree after the worktree's, so this finds ours among the user's.
+    /// It has the run's id, so that a slot's path in any output says whose it is.
     pub(super) fn worktree_name(&self, slot: &str) -> String {
         format!("par5-{}-{slot}", self.id.get(..8).unwrap_or(&self.id))
     }
 
-    fn update_refs(&self, commands: &str) -> Result<()> {
+    pub(super) fn update_refs(&self, commands: &str) -> Result<()> {
         if commands.is_empty() {
             return Ok(());
         }
-        let update = || self.git.call(&["update-ref", "--stdin"]).input(commands).run();
+        let update = || self.user.call(&["update-ref", "--stdin"]).input(commands).run();
         // All refs share one lock when they are packed or in a reftable.
         for wait in [10, 50, 250, 1000] {
             if update().is_ok() {
@@ -143,6 +241,10 @@ impl Edits {
         }
         update()
     }
+}
+
+fn is_preparing_note(path: &Path) -> bool {
+    path.extension().is_some_and(|kind| kind == "preparing")
 }
 
 /// Only for folders that are ours alone, at a time when nothing runs in them.

@@ -1,7 +1,7 @@
 //! File operations that can be repeated after a crash.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -59,6 +59,66 @@ pub fn copy(from: &Path, to: &Path) -> io::Result<()> {
     match fs::read_link(from) {
         Ok(target) => symlink(target, to),
         Err(_) => fs::copy(from, to).map(drop),
+    }
+}
+
+/// The same with its time, by reflink where the file system can. What was at `to` is replaced, never written through.
+pub fn clone(from: &Path, to: &Path) -> io::Result<()> {
+    let metadata = from.symlink_metadata()?;
+    to.parent().map_or(Ok(()), fs::create_dir_all)?;
+    remove(to).map_err(io::Error::other)?;
+    if metadata.is_symlink() { symlink(fs::read_link(from)?, to) } else { clone_file(from, to, &metadata) }
+}
+
+/// For a new file, in a folder that exists.
+pub fn clone_file(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
+    reflink_copy::reflink_or_copy(from, to)?;
+    File::open(to)?.set_modified(metadata.modified()?)
+}
+
+/// The files and links at or below `path`, which starts at `root`, but for the folders that `enters` turns down.
+pub fn walk(root: &Path, path: &Path, enters: &mut dyn FnMut(&Path) -> bool, found: &mut dyn FnMut(&Path, &Metadata)) {
+    let Ok(metadata) = root.join(path).symlink_metadata() else { return };
+    if metadata.is_file() || metadata.is_symlink() {
+        found(path, &metadata);
+    } else if metadata.is_dir() && enters(path) {
+        for entry in fs::read_dir(root.join(path)).into_iter().flatten().flatten() {
+            walk(root, &path.join(entry.file_name()), enters, found);
+        }
+    }
+}
+
+/// The names of all files and links below `folder`.
+pub fn below(folder: &Path) -> Vec<PathBuf> {
+    let mut names = Vec::new();
+    walk(folder, Path::new(""), &mut |_| true, &mut |path, _| names.push(path.to_owned()));
+    names
+}
+
+/// Whether a file can be put at `path` below `root` with no link followed and no file replaced on the way there.
+pub fn is_reachable(root: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).map(|folder| root.join(folder)).all(|folder| is_folder(&folder) || !exists(&folder))
+}
+
+/// Whether both are the same link, or files with the same bytes.
+pub fn are_alike(one: &Path, other: &Path) -> bool {
+    let size = |path: &Path| path.symlink_metadata().ok().filter(Metadata::is_file).map(|file| file.len());
+    match (fs::read_link(one), fs::read_link(other)) {
+        (Ok(one), Ok(other)) => one == other,
+        _ => size(one).is_some() && size(one) == size(other) && have_same_bytes(one, other).unwrap_or(false),
+    }
+}
+
+fn have_same_bytes(one: &Path, other: &Path) -> io::Result<bool> {
+    let (mut one, mut other) = (BufReader::new(File::open(one)?), File::open(other)?);
+    loop {
+        let piece = one.fill_buf()?;
+        let mut theirs = vec![0; piece.len()];
+        other.read_exact(&mut theirs)?;
+        if piece.is_empty() || piece != theirs {
+            return Ok(theirs.is_empty());
+        }
+        one.consume(theirs.len());
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::process::{Ending, Launch, Runner};
 use crate::system::OsStrExt;
@@ -51,8 +51,12 @@ const ENVIRONMENT: [(&str, &str); 10] = [
     ("LANGUAGE", "en"),
 ];
 
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 12] = [
     "core.hooksPath=/dev/null",
+    // Hooks that the settings define are in no folder.
+    "hook.post-checkout.enabled=false",
+    "hook.post-index-change.enabled=false",
+    "hook.reference-transaction.enabled=false",
     "core.fsmonitor=false",
     "core.ignoreStat=false",
     "core.safecrlf=false",
@@ -72,6 +76,8 @@ pub struct Git {
     folder: PathBuf,
     repository: Option<PathBuf>,
     index: Option<PathBuf>,
+    objects: Option<PathBuf>,
+    settings: Vec<&'static str>,
     calls: Calls,
 }
 
@@ -89,6 +95,21 @@ struct Output {
     stderr: Vec<u8>,
 }
 
+/// Git ran to its end, and would not do what it was asked.
+#[derive(Debug)]
+pub struct Refusal {
+    name: String,
+    pub reason: String,
+}
+
+impl std::fmt::Display for Refusal {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "git {} failed: {}", self.name, self.reason)
+    }
+}
+
+impl std::error::Error for Refusal {}
+
 pub struct Call<'a> {
     git: &'a Git,
     name: String,
@@ -98,7 +119,8 @@ pub struct Call<'a> {
 impl Git {
     /// Lets git find the repository that holds `folder`.
     pub fn discover(folder: &Path, calls: &Calls) -> Self {
-        Self { folder: folder.into(), repository: None, index: None, calls: calls.clone() }
+        let (repository, index, objects, settings) = Default::default();
+        Self { folder: folder.into(), repository, index, objects, settings, calls: calls.clone() }
     }
 
     /// Names the repository outright, so that a damaged `.git` cannot lead git to one further up.
@@ -108,6 +130,15 @@ impl Git {
 
     pub fn with_index(&self, index: &Path) -> Self {
         Self { index: Some(index.into()), ..self.clone() }
+    }
+
+    /// Reads and writes objects there, in place of the repository's own folder.
+    pub fn with_objects(&self, objects: &Path) -> Self {
+        Self { objects: Some(objects.into()), ..self.clone() }
+    }
+
+    pub fn with_settings(&self, settings: &[&'static str]) -> Self {
+        Self { settings: [&self.settings, settings].concat(), ..self.clone() }
     }
 
     pub fn call(&self, args: &[&str]) -> Call<'_> {
@@ -123,9 +154,10 @@ impl Git {
             ("GIT_DIR", self.repository.as_ref()),
             ("GIT_WORK_TREE", work_tree),
             ("GIT_INDEX_FILE", self.index.as_ref()),
+            ("GIT_OBJECT_DIRECTORY", self.objects.as_ref()),
         ];
         env.extend(places.map(|(name, path)| (name.into(), path.map(Into::into))));
-        let settings = SETTINGS.iter().map(OsStr::new).chain(settings.iter().copied());
+        let settings = SETTINGS.iter().chain(&self.settings).map(OsStr::new).chain(settings.iter().copied());
         let argv = ["git".into()].into_iter().chain(settings.flat_map(|setting| ["-c".into(), setting.to_owned()]));
         let argv = argv.chain(args.iter().map(OsString::from)).collect();
         let launch = Launch { env, max_output: u64::MAX, ..Launch::new(argv, &self.folder, Path::new("")) };
@@ -173,6 +205,17 @@ impl Call<'_> {
         let name = self.name.clone();
         let output = self.output()?;
         if output.code != 0 {
+            return Err(failure(&name, &output));
+        }
+        Ok(output.stdout)
+    }
+
+    /// For a listing. Git only warns of a folder that it may not read, and leaves its files out.
+    pub fn complete(self) -> Result<Vec<u8>> {
+        let name = self.name.clone();
+        let output = self.output()?;
+        let is_denied = |line: &[u8]| has(line, "Permission denied") && !has(line, "unable to access");
+        if output.code != 0 || output.stderr.split(|byte| *byte == b'\n').any(is_denied) {
             return Err(failure(&name, &output));
         }
         Ok(output.stdout)
@@ -260,7 +303,7 @@ fn failure(name: &str, output: &Output) -> anyhow::Error {
     let stderr = String::from_utf8_lossy(&output.stderr);
     let reason = |line: &str| line.strip_prefix("error: ").or_else(|| line.strip_prefix("fatal: ")).map(String::from);
     let reason = stderr.split(['\n', '\r']).find_map(reason).or_else(|| stderr.lines().next().map(String::from));
-    anyhow!("git {name} failed: {}", reason.unwrap_or_else(|| format!("exit {}", output.code)))
+    Refusal { name: name.into(), reason: reason.unwrap_or_else(|| format!("exit {}", output.code)) }.into()
 }
 
 pub fn fields(output: &[u8]) -> impl Iterator<Item = &[u8]> {

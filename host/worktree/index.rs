@@ -1,6 +1,6 @@
 //! Turns a checkout into a tree, and edits trees, through an index.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,8 @@ use super::git::{self, Git};
 use crate::system::OsStrExt;
 
 pub const SUBMODULE_MODE: &str = "160000";
+pub const LINK_MODE: &str = "120000";
+pub const EXACT_CASE: &str = "core.ignoreCase=false";
 
 /// A file as a tree holds it. An absent file has mode and id of all zeros.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,20 +50,14 @@ pub struct Snapshot {
 impl Snapshot {
     /// Takes tracked and unignored files, and `also` these even if ignored. `index` is overwritten.
     pub fn take(user: &Git, root: &Path, git_dir: &Path, index: &Path, also: &BTreeSet<PathBuf>) -> Result<Self> {
-        let unfinished = [
-            ("MERGE_HEAD", "merge"),
-            ("rebase-merge", "rebase"),
-            ("rebase-apply", "rebase"),
-            ("CHERRY_PICK_HEAD", "cherry-pick"),
-            ("REVERT_HEAD", "revert"),
-        ];
-        if let Some((_, what)) = unfinished.iter().find(|(file, _)| git_dir.join(file).exists()) {
-            bail!("{} is in the middle of a {what}. Finish or abort it first.", root.display());
-        }
+        refuse_unfinished(user, root, git_dir)?;
         copy_index(&git_dir.join("index"), index).context("cannot copy git's index")?;
         let git = user.with_index(index);
         reveal_hidden_edits(&git, root)?;
-        add_tracked(&git)?;
+        if folds_case(root) {
+            respell(&git, &respelled(&git)?)?;
+        }
+        git.call(&["add", "--update", "--sparse"]).run()?;
         let mut new = untracked(&git)?;
         // The state folder may lie inside the repository.
         new.retain(|path| !is_repository(path) && !index.parent().is_some_and(|own| root.join(path).starts_with(own)));
@@ -71,9 +67,50 @@ impl Snapshot {
     }
 }
 
+pub fn refuse_unfinished(user: &Git, root: &Path, git_dir: &Path) -> Result<()> {
+    let unfinished = [
+        ("MERGE_HEAD", "merge"),
+        ("rebase-merge", "rebase"),
+        ("rebase-apply", "rebase"),
+        ("CHERRY_PICK_HEAD", "cherry-pick"),
+        ("REVERT_HEAD", "revert"),
+    ];
+    for (name, what) in unfinished {
+        let may_be_ref = matches!(what, "cherry-pick" | "revert") && git_dir.join("reftable").is_dir();
+        let is_there = git_dir.join(name).exists()
+            || (may_be_ref && user.call(&["rev-parse", "--quiet", "--verify", name]).answer()?.0);
+        ensure!(!is_there, "{} is in the middle of a {what}. Finish or abort it first.", root.display());
+    }
+    Ok(())
+}
+
+/// Whether the file system at the top of a checkout ignores letter case.
+pub fn folds_case(root: &Path) -> bool {
+    files::exists(&root.join(".GIT"))
+}
+
+/// Where letter case is ignored, git sees no rename that changes only that. These are such files' names in the index,
+/// and on the disk.
+pub fn respelled(git: &Git) -> Result<Vec<(PathBuf, PathBuf)>> {
+    let folded = |path: &Path| path.to_string_lossy().to_lowercase();
+    let tracked: HashMap<_, _> =
+        git.call(&["ls-files", "-z"]).paths()?.into_iter().map(|it| (folded(&it), it)).collect();
+    let others = untracked(&git.with_settings(&[EXACT_CASE]))?.into_iter();
+    Ok(others.filter_map(|path| Some((tracked.get(&folded(&path))?.clone(), path))).collect())
+}
+
+pub fn respell(git: &Git, renames: &[(PathBuf, PathBuf)]) -> Result<()> {
+    if renames.is_empty() {
+        return Ok(());
+    }
+    let (git, (old, new)): (_, (Vec<_>, Vec<_>)) = (git.with_settings(&[EXACT_CASE]), renames.iter().cloned().unzip());
+    git.call(&["update-index", "--force-remove", "-z", "--stdin"]).input_paths(old).run()?;
+    add(&git, &new)
+}
+
 /// Starting from the user's index saves reading every file. Its time comes along, because git trusts only the
 /// entries that are older than their index.
-fn copy_index(from: &Path, to: &Path) -> Result<()> {
+pub fn copy_index(from: &Path, to: &Path) -> Result<()> {
     files::remove(to)?;
     if let Ok(mut source) = File::open(from) {
         let mut copy = File::create(to)?;
@@ -100,10 +137,6 @@ fn reveal_hidden_edits(git: &Git, root: &Path) -> Result<()> {
         }
     }
     Ok(())
-}
-
-pub fn add_tracked(git: &Git) -> Result<()> {
-    git.call(&["add", "--update", "--sparse"]).run()
 }
 
 pub fn untracked(git: &Git) -> Result<Vec<PathBuf>> {
@@ -142,6 +175,19 @@ pub fn set<'a>(git: &Git, entries: impl IntoIterator<Item = (&'a Path, &'a TreeE
         input.push(0);
     }
     git.call(&["update-index", "--replace", "-z", "--index-info"]).input(input).run()
+}
+
+/// `tree` with these entries, by way of a private index at `index`.
+pub fn amend<'a>(
+    git: &Git,
+    index: &Path,
+    tree: &str,
+    entries: impl IntoIterator<Item = (&'a Path, &'a TreeEntry)>,
+) -> Result<String> {
+    let git = load(&git.with_settings(&[EXACT_CASE]), index, tree)?;
+    set(&git, entries)?;
+    let tree = write_tree(&git)?;
+    files::remove(index).map(|()| tree)
 }
 
 pub fn differences(git: &Git, old: &str, new: &str) -> Result<Vec<Difference>> {

@@ -1,6 +1,7 @@
 //! Items that work in git worktrees, and the merge of what they changed. This module knows git and nothing of runs.
 //!
-//! The user's index, stash, branches and worktrees are never written, and their files only by `landing`.
+//! The user's index, stash, existing branches and worktrees are never written, and their files only by `landing` and
+//! `output`.
 
 mod base;
 mod change;
@@ -12,7 +13,10 @@ mod index;
 mod landing;
 mod ledger;
 mod merge;
+mod objects;
 mod outcome;
+mod output;
+mod place;
 mod revert;
 mod search;
 mod slot;
@@ -29,5 +33,6 @@ pub use edits::Edits;
 pub use git::REPOSITORY_VARIABLES;
 pub use merge::{Findings, Merge, Recorder};
 pub use outcome::{MergeResult, MergeResults};
+pub use place::Place;
 pub use search::Check;
-pub use slot::{Preparation, Worktree};
+pub use slot::{Preparation, Saved, Worktree};

@@ -11,9 +11,8 @@ use anyhow::{Result, bail};
 
 use super::ledger::{Ledger, Written, draft_path};
 use super::*;
+use crate::config::Environment;
 use crate::process::{Ended, Ending, Launch};
-
-const PLAIN: Preparation = Preparation { copy: &[], setup: None, run: &|_, _| Ok(()) };
 
 struct Fixture {
     root: PathBuf,
@@ -59,12 +58,18 @@ impl Fixture {
              git add .; git -c user.name=t -c user.email=t@localhost commit -qm start",
         );
         let base = Base::capture(&folder.path().join("repo"), Arc::new(unguarded)).unwrap();
-        let store = Edits::open(&base, "0123456789", &folder.path().join("store"), Arc::new(unguarded)).unwrap();
+        let mut store = Edits::open(&base, "0123456789", &folder.path().join("store"), Arc::new(unguarded)).unwrap();
+        store.take_base().unwrap();
         Self { root: base.root, store, _folder: folder }
     }
 
+    fn slot(&self) -> Worktree<'_> {
+        let preparation = Preparation { copy: &[], setup: None, env: &Environment::read(None), run: &|_, _| Ok(()) };
+        Worktree::create(&self.store, "1", &preparation).unwrap()
+    }
+
     fn items(&self, scripts: &[&str]) -> Vec<Candidate> {
-        let slot = Worktree::create(&self.store, "1", &PLAIN).unwrap();
+        let slot = self.slot();
         let mut candidates = Vec::new();
         for (index, script) in (1..).zip(scripts) {
             slot.begin(index, None).unwrap();
@@ -180,32 +185,35 @@ fn edits_between_the_snapshot_and_the_writes_are_kept() {
 #[test]
 fn a_slot_is_salvaged_past_the_locks_of_a_killed_git() {
     let repo = Fixture::new();
-    repo.store.keep_base().unwrap();
-    let slot = Worktree::create(&repo.store, "1", &PLAIN).unwrap();
+    let slot = repo.slot();
     slot.begin(7, None).unwrap();
     sh(slot.root(), "echo A >>a; echo new >new");
-    repo.sh("touch .git/worktrees/par5-01234567-1/index.lock .git/refs/par5/0123456789/7.lock");
+    sh(slot.root(), "touch .git/index.lock $PWD.index.lock");
+    repo.sh("touch .git/refs/par5/0123456789/7.lock");
     assert_eq!(repo.salvage(), [(7, Some(2))]);
     assert!(!slot.root().exists());
 }
 
 #[test]
-fn a_slot_that_git_has_forgotten_is_salvaged() {
-    let repo = Fixture::new();
-    let slot = Worktree::create(&repo.store, "1", &PLAIN).unwrap();
-    slot.begin(7, None).unwrap();
-    sh(slot.root(), "echo A >>a");
-    repo.sh("rm -r .git/worktrees");
-    assert_eq!(repo.salvage(), [(7, Some(1))]);
-    assert_eq!(repo.sh("git status --porcelain"), "");
+fn a_stored_runs_slot_that_is_a_linked_worktree_is_salvaged_whether_git_knows_it_or_not() {
+    for damage in ["true", "rm -r .git/worktrees"] {
+        let repo = Fixture::new();
+        repo.sh("slot=../store/par5-01234567-1; git worktree add -q --detach $slot; echo 7 >$slot.item
+                 echo A >>$slot/a; touch $slot/new $slot/made; printf 'made\\0' >$slot.prepared");
+        repo.sh(damage);
+        assert_eq!(repo.salvage(), [(7, Some(2))]);
+        assert_eq!(repo.sh("git status --porcelain"), "");
+    }
 }
 
 #[test]
 fn half_made_worktrees_are_removed_and_credited_to_no_item() {
     let repo = Fixture::new();
-    let slot = Worktree::create(&repo.store, "1", &PLAIN).unwrap();
+    let slot = repo.slot();
     sh(slot.root(), "rm a");
-    repo.sh("mkdir .git/worktrees/par5-01234567-2; cd .git/worktrees/par5-01234567-2; touch locked gitdir commondir");
+    repo.sh(
+        "mkdir -p .git/worktrees/par5-01234567-2; cd .git/worktrees/par5-01234567-2; touch locked gitdir commondir",
+    );
     assert_eq!(repo.salvage(), []);
 }
 
@@ -232,4 +240,21 @@ fn only_paths_into_the_checkout_are_pointed_at_the_worktree() {
         assert_eq!(point(item), None, "{item}");
     }
     assert_eq!(repo.store.base.point(b"a", Path::new("/slot")), None);
+}
+
+#[test]
+fn a_path_in_a_text_is_pointed_only_where_it_names_the_checkout() {
+    let repo = Fixture::new();
+    symlink(&repo.root, repo.root.with_file_name("alias")).unwrap();
+    let (place, root) = (Place::new(&repo.store.base, Path::new("/slot")), repo.root.to_str().unwrap());
+    for text in ["@", "at @/c:1:1", "-I@/inc", "a:@/bin:b", "file://@/x", "'@'", "See @.", "(@/a)", "${X:-@}", "#!@/sh"]
+    {
+        assert_eq!(place.point_text(&text.replace('@', root)), text.replace('@', "/slot"));
+        assert_eq!(place.restore(&text.replace('@', "/slot")), text.replace('@', root));
+    }
+    for text in ["@2/a", "@.old", "@-x", "/mnt@", "$HOME@", "${D}@", "@/../other"].map(|text| text.replace('@', root)) {
+        assert_eq!(place.point_text(&text), text);
+    }
+    assert_eq!(place.point_text(&format!("cat {}/a", repo.root.with_file_name("alias").display())), "cat /slot/a");
+    assert_eq!(place.restore("/slot2"), "/slot2");
 }

@@ -15,6 +15,7 @@ use crate::run::record::{Stream, keep_answer, keep_answer_file};
 use crate::run::schedule::{Facts, Outcome};
 use crate::run::state::{Conversation, ProblemKind, Report};
 use crate::system::make_private;
+use crate::worktree::Place;
 
 const LONGEST_FEEDBACK: usize = 2000;
 const LONGEST_SEARCHED: u64 = 64 << 20;
@@ -26,7 +27,8 @@ impl Attempt<'_> {
         let scratch = self.site.record.spec.output_dir.join(format!("~scratch{}", task.index));
         let earlier = task.conversation.clone().filter(|conversation| conversation.folder == self.folder);
         let planned = self.prepare_work().and_then(|()| {
-            let mut request = agent.request(&self.row, task.feedback.as_deref().map(String::as_str), &scratch)?;
+            let feedback = task.feedback.as_deref().map(String::as_str);
+            let mut request = agent.request(&self.row, feedback, &scratch, self.place)?;
             (request.conversation, request.budget_usd) = (earlier.as_ref().map(|it| it.id.clone()), task.budget_usd);
             agent.adapter.start(&request)
         });
@@ -58,8 +60,10 @@ impl Attempt<'_> {
     fn agent_launch(&self, agent: &Agent, spec: ProcessSpec, stdout: Stream) -> Launch {
         let argv = [spec.program].into_iter().chain(spec.args).map(Into::into).collect();
         // The adapter's come last, as they may be what enforces the access level.
-        let configured = agent.config.env.clone().into_iter().map(|(name, value)| (name, Some(value)));
-        let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into))).collect();
+        let pointed = |value: &String| self.place.map_or_else(|| value.clone(), |place| place.point_text(value));
+        let configured = agent.config.env.iter().map(|(name, value)| (name.clone(), Some(pointed(value))));
+        let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into)));
+        let env = self.place.into_iter().flat_map(Place::variables).chain(env).collect();
         // Programs on Node lose the end of a long answer that does not fit their pipe.
         let (stdin, unpiped) = (spec.stdin.map(String::into_bytes), stdout == Stream::Events);
         self.site.plan.launcher.wrap(self.task.seat, Launch { stdin, unpiped, ..self.launch(argv, env, stdout) })
@@ -99,8 +103,9 @@ impl Attempt<'_> {
         let ended = transcript.follow(&self.site.guard.launch(self.agent_launch(agent, spec, Stream::Events)), give_up);
         self.hide_secrets(agent, Stream::Stderr);
         let Transcript { reader, heard, .. } = transcript;
-        let mut facts = self.facts(Ended { how: ended.how.clone(), ..ended }, &[Stream::Stderr]);
-        (facts.end.stdout_bytes, facts.end.usage) = (heard.text_bytes, heard.usage);
+        let said = Ended { how: ended.how.clone(), stdout_bytes: heard.text_bytes, ..ended };
+        let mut facts = Facts { has_printed: ended.stdout_bytes > 0, ..self.facts(said, &[Stream::Stderr]) };
+        facts.end.usage = heard.usage;
         facts.end.conversation = heard.conversation.map(|id| Arc::new(Conversation { id, folder: self.folder.into() }));
         facts.end.report = (!heard.denied.is_empty()).then(|| Arc::new(Report { answer: None, denied: heard.denied }));
         let finish = |exit_code| reader.and_then(|reader| reader.finish(exit_code));
@@ -138,6 +143,7 @@ impl Attempt<'_> {
     /// Holds it to the schema, and keeps it either way.
     fn take_answer(&self, agent: &Agent, facts: &mut Facts, text: String) {
         (facts.outcome, facts.end.error) = (Outcome::Passed, None);
+        let text = self.restored(&text);
         let is_stopping = || self.site.is_stopping.load(Ordering::Relaxed);
         let (text, structured) = match agent.schema.as_ref().map(|schema| schema.read(&text, &is_stopping)) {
             None => (text, false),

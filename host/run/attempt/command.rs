@@ -40,6 +40,7 @@ impl Attempt<'_> {
         let stdout = if self.task.step == Step::Check { Stream::Check } else { Stream::Stdout };
         let launch =
             Launch { direct: script.direct, ..self.launch(plan.shell.running(script.text), Vec::new(), stdout) };
+        let launch = if let Some(place) = self.place { place.apply(launch)? } else { launch };
         Ok(plan.launcher.wrap(self.task.seat, launch))
     }
 
@@ -56,7 +57,7 @@ impl Attempt<'_> {
                 ProblemKind::Silent { ms } => format!("was stopped after {} without output", time(ms)),
                 _ => "failed".into(),
             };
-            let shown = self.command().show(&self.row, self.folder).unwrap_or_default();
+            let shown = self.restored(&self.command().show(&self.row, self.folder).unwrap_or_default());
             let printed = both_ends(&self.path(Stream::Check));
             facts.end.feedback = Some(Arc::new(format!("The check `{shown}` {how}, and printed:\n{printed}")));
         }

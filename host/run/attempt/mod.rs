@@ -19,14 +19,14 @@ use std::time::Duration;
 pub use self::command::start_command;
 use self::explain::{explain, one_line};
 pub use self::worker::{Errand, work};
-pub use self::workspace::{failure, point, pointed_row, require_setup, script};
+pub use self::workspace::{failure, point, pointed_row, run_setup, script};
 use crate::lists::Row;
 use crate::process::{Ended, Ending, Guard, Launch, lacks_cause};
 use crate::run::plan::Plan;
 use crate::run::record::{Record, Stream};
 use crate::run::schedule::{Event, Facts, Outcome, Task};
 use crate::run::state::{End, Halt, Problem, ProblemKind, Step};
-use crate::worktree::{Change, Edits};
+use crate::worktree::{Change, Edits, Place};
 
 pub const BUG: &str = "par5-mcp met a bug, which its stderr describes.";
 
@@ -55,6 +55,8 @@ struct Attempt<'a> {
     task: &'a Task,
     row: Row<'a>,
     folder: &'a Path,
+    /// In a run with worktrees.
+    place: Option<&'a Place>,
 }
 
 impl Site {
@@ -72,7 +74,7 @@ impl Site {
 impl<'a> Attempt<'a> {
     /// For a run without worktrees.
     fn in_place(site: &'a Site, task: &'a Task) -> Self {
-        Self { site, task, row: site.record.list.row(task.index), folder: &site.record.spec.cwd }
+        Self { site, task, row: site.record.list.row(task.index), folder: &site.record.spec.cwd, place: None }
     }
 
     /// Makes way for the work's output, and keeps it from being done if its check could not run for this item.
@@ -89,9 +91,6 @@ impl<'a> Attempt<'a> {
 
     fn launch(&self, argv: Vec<OsString>, mut env: Vec<(OsString, Option<OsString>)>, stdout: Stream) -> Launch {
         let (plan, task) = (&self.site.plan, self.task);
-        if self.site.edits.is_some() {
-            env.extend(workspace::environment());
-        }
         for (name, value) in [("PAR5_INDEX", task.index), ("PAR5_SLOT", task.slot)] {
             env.push((name.into(), Some(value.to_string().into())));
         }
@@ -112,6 +111,10 @@ impl<'a> Attempt<'a> {
     /// What a process's ending means. `streams` may explain a failure.
     fn facts(&self, ended: Ended, streams: &[Stream]) -> Facts {
         let Ended { how, started, stdout_bytes, stderr_bytes, took, .. } = ended;
+        let (stdout_bytes, stderr_bytes) = match self.task.step {
+            Step::Work => (self.restore(Stream::Stdout, stdout_bytes), self.restore(Stream::Stderr, stderr_bytes)),
+            Step::Check => (self.restore(Stream::Check, stdout_bytes), stderr_bytes),
+        };
         let end = End { unstarted: !started, stdout_bytes, stderr_bytes, ..End::default() };
         let mut facts =
             Facts { outcome: Outcome::Failed, end, took, has_printed: stdout_bytes > 0, has_continued: false };
@@ -144,8 +147,17 @@ impl<'a> Attempt<'a> {
         facts
     }
 
+    /// Makes the slot's path read as the checkout's, which will still be there. Returns the stream's size.
+    fn restore(&self, stream: Stream, size: u64) -> u64 {
+        self.place.filter(|_| size > 0).and_then(|place| place.restore_file(&self.path(stream))).unwrap_or(size)
+    }
+
+    fn restored(&self, text: &str) -> String {
+        self.place.map_or_else(|| text.into(), |place| place.restore(text))
+    }
+
     fn problem(&self, kind: ProblemKind, line: &str) -> Arc<Problem> {
-        Arc::new(Problem { kind, step: self.task.step, line: one_line(line) })
+        Arc::new(Problem { kind, step: self.task.step, line: one_line(&self.restored(line)) })
     }
 
     fn unfit(&self, error: &anyhow::Error) -> Facts {

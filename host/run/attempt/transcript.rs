@@ -156,7 +156,7 @@ impl<'a> Transcript<'a> {
             }
             adapters::Event::Conversation(conversation) => heard.conversation = Some(conversation),
             adapters::Event::Denied(action) => {
-                let action = one_line(&action);
+                let action = one_line(&self.attempt.restored(&action));
                 if heard.denied.len() < MOST_DENIED && !heard.denied.contains(&action) {
                     heard.denied.push(action);
                 }

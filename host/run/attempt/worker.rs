@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Receiver;
 
-use super::workspace::{Workspace, pointed_row};
+use super::workspace::{Workspace, point, pointed_row};
 use super::{Attempt, Message, Site, contained};
 use crate::run::schedule::{Event, Facts, Outcome, Task};
 use crate::run::state::{Halt, ProblemKind, Step};
@@ -41,11 +41,14 @@ pub fn work(site: &Site, slot: usize, errands: Receiver<Errand>) {
 }
 
 fn run(site: &Site, workspace: &mut Workspace, task: &Task, give_up: &AtomicBool) -> Facts {
-    let (folder, pointed) = match workspace.enter(task) {
+    let place = match workspace.enter(task) {
         Ok(entered) => entered,
         Err(error) => return Facts::unstarted(trouble(site, &error)),
     };
-    let attempt = Attempt { site, task, row: pointed_row(&site.record.list, task.index, &pointed), folder: &folder };
+    let (list, place) = (&site.record.list, place.as_ref());
+    let pointed = place.map(|place| point(place, list, task.index)).unwrap_or_default();
+    let folder = place.map_or(&site.record.spec.cwd, |place| &place.cwd);
+    let attempt = Attempt { site, task, row: pointed_row(list, task.index, &pointed), folder, place };
     let mut facts = match site.plan.agent().filter(|_| task.step == Step::Work) {
         Some(agent) => attempt.run_agent(agent, give_up),
         None => attempt.run_command(),
@@ -55,10 +58,11 @@ fn run(site: &Site, workspace: &mut Workspace, task: &Task, give_up: &AtomicBool
         return facts;
     }
     match workspace.leave() {
-        Ok(true) => {}
-        Ok(false) => {
-            facts.outcome = Outcome::Failed;
-            facts.end.error = Some(attempt.problem(ProblemKind::DeletedWorktree, "its edits went with it"));
+        Ok(None) => {}
+        // It runs again, and will meet the same then.
+        Ok(Some((ProblemKind::Unsavable, _))) if !matches!(facts.outcome, Outcome::Passed | Outcome::Failed) => {}
+        Ok(Some((kind, line))) => {
+            (facts.outcome, facts.end.error) = (Outcome::Failed, Some(attempt.problem(kind, &line)))
         }
         Err(error) => (facts.outcome, facts.end.unsaved) = (trouble(site, &error), true),
     }

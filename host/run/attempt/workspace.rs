@@ -1,9 +1,9 @@
 //! The folder in which a slot works on an item: the run's own, or the slot's worktree.
 
 use std::cell::Cell;
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Once, mpsc};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 
@@ -12,11 +12,12 @@ use super::{Message, Site, setback};
 use crate::lists::{List, Row};
 use crate::process::{Ending, Launch, Shell};
 use crate::run::schedule::{Event, Outcome, Task};
-use crate::run::state::Step;
-use crate::worktree::{Base, Preparation, REPOSITORY_VARIABLES, Worktree};
+use crate::run::state::{ProblemKind, Step, seconds};
+use crate::worktree::{Place, Preparation, Saved, Worktree};
 
 /// One example of what checks leave in worktrees is enough.
 static NOTED_LEFTOVERS: Once = Once::new();
+static NOTED_RENAMING: Once = Once::new();
 
 /// One for each slot, living as long as the slot's thread. An error from it stops the run.
 pub struct Workspace<'a> {
@@ -30,9 +31,9 @@ pub struct Workspace<'a> {
 /// The cells of an item's row that must differ in its folder, by column.
 pub type Pointed = Vec<(usize, Vec<u8>)>;
 
-pub fn point(base: &Base, list: &List, index: usize, worktree: &Path) -> Pointed {
+pub fn point(place: &Place, list: &List, index: usize) -> Pointed {
     let cells = list.row(index).cells.into_iter().enumerate();
-    cells.filter_map(|(column, cell)| Some((column, base.point(cell, worktree)?))).collect()
+    cells.filter_map(|(column, cell)| Some((column, place.point_cell(cell)?))).collect()
 }
 
 pub fn pointed_row<'a>(list: &'a List, index: usize, pointed: &'a [(usize, Vec<u8>)]) -> Row<'a> {
@@ -53,56 +54,68 @@ impl<'a> Workspace<'a> {
     pub fn prepare(&mut self, seat: Option<usize>) -> Result<Outcome> {
         let Site { plan, guard, record, edits: Some(edits), .. } = self.site else { return Ok(Outcome::Passed) };
         let (output, stranded) = (record.spec.output_dir.join(format!("setup-{}.txt", self.slot)), Cell::new(None));
-        let setup = |text: &str, root: &Path| {
-            let mut launch = script(&plan.shell, text, root, &output);
+        let launch = |mut launch: Launch| {
             launch.env.push(("PAR5_SLOT".into(), Some(self.slot.to_string().into())));
             let how = guard.run(plan.launcher.wrap(seat, launch)).how;
             stranded.set(matches!(how, Ending::Stranded { .. }).then(|| setback(how.clone())));
-            require_setup(how, &output)
+            Ok(how)
         };
-        let preparation = Preparation { copy: &plan.worktree.copy, setup: plan.worktree.setup.as_deref(), run: &setup };
+        let run = &|text: &str, place: &Place| run_setup(&plan.shell, text, place, &output, plan.setup_idle, &launch);
+        let preparation =
+            Preparation { copy: &plan.worktree.copy, setup: plan.worktree.setup.as_deref(), env: &plan.env, run };
         let made = Worktree::create(edits, &self.slot.to_string(), &preparation);
         if let Some(stranded) = stranded.take() {
             return Ok(stranded);
         }
-        self.worktree = Some(made?);
+        if let Some(text) = self.worktree.insert(made?).remark() {
+            self.site.report(Event::Note(text));
+        }
         Ok(Outcome::Passed)
     }
 
-    /// Gives the task's folder. A check finds the work where that left it, or else as it was saved.
-    pub fn enter(&mut self, task: &Task) -> Result<(PathBuf, Pointed)> {
-        let Site { record, edits, .. } = self.site;
-        let Some(edits) = edits else { return Ok((record.spec.cwd.clone(), Vec::new())) };
+    /// Gives the task's place, if it is not the run's folder. A check finds the work where that left it, or else as it
+    /// was saved.
+    pub fn enter(&mut self, task: &Task) -> Result<Option<Place>> {
+        if self.site.edits.is_none() {
+            return Ok(None);
+        }
         let worktree = self.worktree.as_ref().context("the slot has no worktree")?;
         if self.open != Some(task.index) {
-            worktree.begin(task.index, task.change.as_ref())?;
+            // A command does not know of its earlier attempts, and would do the same again on top of them.
+            let carries_on = self.site.plan.agent().is_some() || task.step != Step::Work;
+            worktree.begin(task.index, task.change.as_ref().filter(|_| carries_on))?;
             self.open = Some(task.index);
         }
         // Without the note, the change only holds more than it needs to.
         if let Some(Err(error)) = (task.step == Step::Check).then(|| worktree.before_check()) {
             tracing::warn!("cannot tell an item's files from its check's: {error:#}");
         }
-        Ok((worktree.cwd(), point(edits.base(), &record.list, task.index, worktree.root())))
+        Ok(Some(worktree.place().clone()))
     }
 
-    /// Saves the open item's work, however it went. Returns false if the item has deleted its worktree.
-    pub fn leave(&mut self) -> Result<bool> {
-        let Some(index) = self.open.take() else { return Ok(true) };
+    /// Saves the open item's work, however it went. Returns how the item fails, if not all of it could be saved.
+    pub fn leave(&mut self) -> Result<Option<(ProblemKind, String)>> {
+        let Some(index) = self.open.take() else { return Ok(None) };
         if let Some(deleted) = self.worktree.take_if(|worktree| !worktree.root().is_dir()) {
-            return deleted.write_off().map(|()| false);
+            return deleted.write_off().map(|()| Some((ProblemKind::DeletedWorktree, "its edits went with it".into())));
         }
-        let Some(worktree) = &self.worktree else { return Ok(true) };
+        let Some(worktree) = &self.worktree else { return Ok(None) };
         let record = |change| {
             let (recorded, answer) = mpsc::sync_channel(1);
             let _ = self.site.reports.send(Message::Saved(index, change, recorded));
             answer.recv()?.map_err(|why| anyhow!(why))
         };
-        if let Some(path) = worktree.save(index, record)? {
+        let Saved { left_out, renamed, refused } = worktree.save(index, record)?;
+        if let Some(path) = left_out {
             let example = one_line(&path.to_string_lossy());
             let text = format!("New files that the check left, such as {example}, are in no item's change.");
             NOTED_LEFTOVERS.call_once(|| self.site.report(Event::Note(text)));
         }
-        Ok(true)
+        if let Some((name, other)) = renamed {
+            let text = format!("No item moves an existing branch or tag, so item {index}'s {name} is {other}.");
+            NOTED_RENAMING.call_once(|| self.site.report(Event::Note(text)));
+        }
+        Ok(refused.map(|why| (ProblemKind::Unsavable, why)))
     }
 
     /// An item may still be waiting for its check.
@@ -112,14 +125,9 @@ impl<'a> Workspace<'a> {
     }
 }
 
-/// Makes git, in a worktree, see that worktree, whatever the server inherited.
-pub fn environment() -> impl Iterator<Item = (OsString, Option<OsString>)> {
-    REPOSITORY_VARIABLES.into_iter().map(|name| (name.into(), None))
-}
-
 /// A set-up or a merge's check, which belong to no item.
 pub fn script(shell: &Shell, text: &str, folder: &Path, output: &Path) -> Launch {
-    Launch { env: environment().collect(), ..Launch::new(shell.running(text), folder, output) }
+    Launch::new(shell.running(text), folder, output)
 }
 
 /// Why a script failed, if it did. It is an error if it never got to say.
@@ -140,9 +148,25 @@ pub fn failure(how: Ending, output: &Path) -> Result<Option<String>> {
     }))
 }
 
-pub fn require_setup(how: Ending, output: &Path) -> Result<()> {
+/// Runs a set-up at the top of a slot, and stops it after `idle` without output.
+pub fn run_setup(
+    shell: &Shell,
+    text: &str,
+    place: &Place,
+    output: &Path,
+    idle: Option<Duration>,
+    run: &dyn Fn(Launch) -> Result<Ending>,
+) -> Result<()> {
+    let how = run(Launch { idle, ..place.apply(script(shell, text, &place.root, output))? })?;
+    place.restore_file(output);
+    if how == Ending::Silent {
+        let time = seconds(idle.unwrap_or_default());
+        bail!(
+            "the setup printed nothing for {time}, and was stopped. Have it print its progress, or raise agent_idle_seconds."
+        );
+    }
     match failure(how, output)? {
-        Some(why) => bail!("[worktree] setup failed: {why}. Mend it in par5.toml."),
+        Some(why) => bail!("the setup failed: {why}. Mend the cause, or give a new run another setup."),
         None => Ok(()),
     }
 }

@@ -268,6 +268,10 @@ impl Engine {
             }
             None => Work::Shell { command: options.command },
         };
+        ensure!(
+            options.worktree || options.setup.is_none(),
+            "setup prepares worktrees. Set worktree, or leave it out."
+        );
         let id = uuid::Uuid::new_v4().to_string();
         Ok(Spec {
             version: FORMAT,
@@ -284,6 +288,7 @@ impl Engine {
             max_failures: options.max_failures,
             launcher: options.launcher,
             base: None,
+            setup: options.setup,
             id,
         })
     }

@@ -79,6 +79,7 @@ pub const RUN: &[Param] = &[
     optional("check", Kind::Text, "Shell command (may use $item) that must pass after each item"),
     CHECK_CONCURRENCY,
     optional("worktree", Kind::Switch, "Isolate each item's edits in a git worktree, to merge afterwards"),
+    optional("setup", Kind::Text, "Shell command run once per worktree, in place of copying ignored files"),
     LAUNCHER,
     DETACH,
 ];

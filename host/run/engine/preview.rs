@@ -7,6 +7,8 @@ use crate::lists::{List, Row};
 use crate::run::attempt::{point, pointed_row};
 use crate::run::plan::{Doer, Plan};
 use crate::run::state::Spec;
+use crate::template::Command;
+use crate::worktree::Place;
 
 const SHOWN: usize = 5;
 
@@ -36,9 +38,10 @@ pub struct Planned {
 impl Preview {
     pub fn new(spec: Spec, plan: Plan, list: &List, is_detached: bool) -> Self {
         let count = plan.rules.max_items.unwrap_or(usize::MAX).min(list.len());
+        let place = spec.base.as_ref().map(|base| Place::new(base, "/WORKTREE".as_ref()).within(&plan.env));
         let items = (1..=count.min(SHOWN)).map(|index| {
-            let pointed = spec.base.as_ref().map(|base| point(base, list, index, "/WORKTREE".as_ref()));
-            let planned = planned(&spec, &plan, &pointed_row(list, index, pointed.as_deref().unwrap_or_default()));
+            let pointed = place.as_ref().map(|place| point(place, list, index)).unwrap_or_default();
+            let planned = planned(&spec, &plan, &pointed_row(list, index, &pointed), place.as_ref());
             let planned =
                 planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
             Planned { index, item: String::from_utf8_lossy(list.item(index)).into_owned(), ..planned }
@@ -49,14 +52,17 @@ impl Preview {
     }
 }
 
-fn planned(spec: &Spec, plan: &Plan, row: &Row) -> Result<Planned> {
+fn planned(spec: &Spec, plan: &Plan, row: &Row, place: Option<&Place>) -> Result<Planned> {
+    let show = |command: &Command| {
+        command.show(row, &spec.cwd).map(|text| place.map_or_else(|| text.clone(), |place| place.point_text(&text)))
+    };
     let (command, stdin) = match &plan.doer {
-        Doer::Shell(command) => (command.show(row, &spec.cwd)?, None),
+        Doer::Shell(command) => (show(command)?, None),
         Doer::Agent(agent) => {
-            let request = agent.request(row, None, &spec.output_dir)?;
+            let request = agent.request(row, None, &spec.output_dir, place)?;
             agent.show(&Request { budget_usd: plan.rules.budget.cost_usd, ..request })?
         }
     };
-    let check = plan.check.as_ref().map(|check| check.show(row, &spec.cwd)).transpose()?;
+    let check = plan.check.as_ref().map(show).transpose()?;
     Ok(Planned { command: Some(command), stdin, check, ..Planned::default() })
 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,14 +14,14 @@ use super::link::Word;
 use super::{Owner, Parting, RUN_ID};
 use crate::config::{self, LauncherKind};
 use crate::process::{Ending, GRACE, Guard, Launch, Shell, end_marked};
-use crate::run::attempt::{BUG, failure, require_setup, script};
+use crate::run::attempt::{BUG, failure, run_setup, script};
 use crate::run::launcher::Launcher;
 use crate::run::options::MergeOptions;
 use crate::run::record::Record;
 use crate::run::state::{Aim, Entry, Halt, Item, MergeEnd, MergeFailure, Spec, State, Status, seconds};
 use crate::template::{Role, without_items};
 use crate::worktree::{
-    Candidate, Check, Edits, Findings, Merge, MergeResult, MergeResults, Preparation, Recorder, Worktree,
+    Candidate, Check, Edits, Findings, Merge, MergeResult, MergeResults, Place, Preparation, Recorder, Worktree,
 };
 
 struct Merger<'a> {
@@ -235,10 +235,10 @@ impl Merger<'_> {
         if candidates.is_empty() {
             return record(&unchanged).map(|()| Findings::default());
         }
-        let setup = |text: &str, root: &Path| {
+        let setup = |text: &str, place: &Place| {
             self.announce("setting up a worktree for the check".into());
             let output = self.new_output("setup");
-            require_setup(self.run(script(&self.shell, text, root, &output))?, &output)
+            run_setup(&self.shell, text, place, &output, self.owner.settings.agent_idle, &|launch| self.run(launch))
         };
         let checks = Cell::new(0);
         let check = |slot: &Worktree, slowest_pass| {
@@ -248,7 +248,8 @@ impl Merger<'_> {
         };
         let preparation = Preparation {
             copy: &self.owner.settings.worktree.copy,
-            setup: self.owner.settings.worktree.setup.as_deref(),
+            setup: self.record.spec.setup.as_deref().or(self.owner.settings.worktree.setup.as_deref()),
+            env: &self.owner.env,
             run: &setup,
         };
         let key = serde_json::json!([self.check, self.options.timeout_seconds, preparation.setup]).to_string();
@@ -266,11 +267,11 @@ impl Merger<'_> {
     /// Why it failed, if it did.
     fn check(&self, slot: &Worktree, timeout: Option<Duration>) -> Result<Option<String>> {
         let (text, output) = (self.check.as_deref().unwrap_or_default(), self.new_output("check"));
-        match self.run(Launch {
-            sweep: true,
-            timeout,
-            ..script(&self.shell, &without_items(text, Role::Check), &slot.cwd(), &output)
-        })? {
+        let place = slot.place();
+        let launch = place.apply(script(&self.shell, &without_items(text, Role::Check), &place.cwd, &output))?;
+        let how = self.run(Launch { sweep: true, timeout, ..launch })?;
+        place.restore_file(&output);
+        match how {
             Ending::TimedOut => {
                 let limit = seconds(timeout.unwrap_or_default());
                 Ok(Some(format!("timed out after {limit} (timeout_seconds sets that; output in {})", output.display())))

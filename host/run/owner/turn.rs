@@ -14,7 +14,7 @@ use crate::run::attempt::Site;
 use crate::run::plan::{Agent, Plan};
 use crate::run::record::{Record, Store, Writer};
 use crate::run::schedule::Schedule;
-use crate::run::state::{Controls, Entry, Spec, State, Status, now_ms};
+use crate::run::state::{Controls, Entry, Halt, Spec, State, Status, now_ms};
 use crate::worktree::{Base, Edits};
 
 /// How long a run that ends everything waits for what still holds an item's output, such as a `>(…)`.
@@ -91,7 +91,8 @@ impl Turn {
         let (spec, store) = (&record.spec, Store::new(&owner.env));
         store.make_output_dir(&spec.output_dir)?;
         let runner = guard.chores(edits::git_limit(plan.patience()));
-        let edits = edits::recover(&record, runner, &mut edits::Journal { writer: &mut writer, state: &mut state })?;
+        let mut edits =
+            edits::recover(&record, runner, &mut edits::Journal { writer: &mut writer, state: &mut state })?;
         let join = |agent: &Agent| {
             let gap_ms = agent.adapter.manifest.start_gap_ms.into();
             Account::join(store.account(&record.folder, &agent.config.name), agent.config.max_concurrency, gap_ms)
@@ -100,7 +101,7 @@ impl Turn {
 
         let is_new = !record.folder.is_published();
         if !is_new {
-            edits.iter().try_for_each(Edits::keep_base)?;
+            edits.iter_mut().try_for_each(Edits::take_base)?;
         }
         let notes: Vec<_> = plan.notes.drain(..).map(|text| Entry::Note { text }).collect();
         let (rules, controls) = (plan.rules.clone(), plan.controls.clone());
@@ -109,9 +110,15 @@ impl Turn {
         if is_new {
             // Only an agent's work is dear enough to wait for the disk.
             record.folder.publish(spec, plan.agent().is_some()).map_err(|error| record.folder.unwritable(&error))?;
-            edits.iter().try_for_each(Edits::keep_base)?;
         }
         owner.say(&Word::Begun { offset: writer.length });
+        // Only now, since reading the user's untracked files may take long.
+        if let Some(Err(error)) = edits.as_mut().filter(|_| is_new).map(Edits::take_base) {
+            let halt = owner.steering.stop.get().cloned().unwrap_or_else(|| Halt::error(&error));
+            guard.close(GRACE);
+            let _ = writer.append(&[Entry::Stop { at: now_ms(), halt }]);
+            return Ok(owner.release(writer, guard));
+        }
 
         let reports = owner.steering.reports.clone();
         let site = Arc::new(Site { record, plan, guard: guard.clone(), edits, reports, is_stopping: false.into() });

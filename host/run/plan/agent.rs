@@ -15,6 +15,7 @@ use crate::lists::Row;
 use crate::run::schedule::Budget;
 use crate::run::state::{Controls, Spec, Usage, Work};
 use crate::template::Prompt;
+use crate::worktree::Place;
 
 /// How many agents stand between a process and the person.
 pub const DEPTH: &str = "PAR5_DEPTH";
@@ -23,6 +24,8 @@ pub struct Agent {
     pub config: config::Agent,
     pub adapter: Arc<Adapter>,
     prompt: Prompt,
+    /// The prompt as it was written, and the list's columns.
+    source: (String, Vec<String>),
     args: Arguments,
     briefing: Briefing,
     pub schema: Option<Schema>,
@@ -96,7 +99,8 @@ impl Agent {
         if *access > config.access {
             notes.push(format!("access is now {}, the ceiling in par5.toml.", config.access.name()));
         }
-        Ok(Some(Self { config, adapter, prompt, args, briefing, schema, depth: depth + 1, request }))
+        let source = (spec.template().into(), spec.columns.clone());
+        Ok(Some(Self { config, adapter, prompt, source, args, briefing, schema, depth: depth + 1, request }))
     }
 
     /// The caps in force: the lower of the call's and the settings'. One that cannot be measured is refused.
@@ -127,9 +131,18 @@ impl Agent {
     }
 
     /// `feedback` is why an earlier attempt was not accepted.
-    pub fn request(&self, row: &Row, feedback: Option<&str>, scratch: &Path) -> Result<adapters::Request> {
-        let (mut prompt, own_at_signs) = self.prompt.render(row)?;
+    pub fn request(
+        &self,
+        row: &Row,
+        feedback: Option<&str>,
+        scratch: &Path,
+        place: Option<&Place>,
+    ) -> Result<adapters::Request> {
+        let pointed =
+            place.map(|place| Prompt::parse(&place.point_text(&self.source.0), &self.source.1)).transpose()?;
+        let (mut prompt, own_at_signs) = pointed.as_ref().unwrap_or(&self.prompt).render(row)?;
         if let Some(feedback) = feedback {
+            let feedback = place.map_or_else(|| feedback.into(), |place| place.point_text(feedback));
             prompt += &format!(
                 "\n\nAn earlier attempt at this task was not accepted. Its changes are still in place: carry on from \
                  them, and fix what follows.\n\n{}",
@@ -143,7 +156,7 @@ impl Agent {
             adapters::Request { prompt, scratch_dir: scratch.to_string_lossy().into_owned(), ..self.request.clone() };
         let offsets: Vec<String> = own_at_signs.iter().map(usize::to_string).collect();
         request.settings.push(("par5.own_at_signs".into(), offsets.join(" ")));
-        request.settings.extend(self.briefing.settings()?);
+        request.settings.extend(self.briefing.settings(place.map(|place| place.cwd.as_path()))?);
         Ok(request)
     }
 

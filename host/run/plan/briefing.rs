@@ -14,48 +14,65 @@ const MAX_FILE_MIB: u64 = 4;
 
 pub struct Briefing {
     fixed: Vec<(String, String)>,
-    /// The key and the path of each file that the adapter reads.
-    files: Vec<(String, PathBuf)>,
+    /// For an agent with less than full access.
+    sources: Option<Sources>,
     /// The one in which the CLI prints times.
     zone: TimeZone,
+}
+
+/// Where the files are that the adapter reads.
+struct Sources {
+    cwd: PathBuf,
+    home: Option<PathBuf>,
+    /// Their names, in the agent's folder and those above it.
+    project: Vec<String>,
+    /// The key and the path of each of the user's.
+    config: Vec<(String, PathBuf)>,
 }
 
 impl Briefing {
     pub fn new(declared: &Declared, agent: &config::Agent, env: &Environment, cwd: &Path, is_limited: bool) -> Self {
         let variable = |name: &str| agent.env.get(name).cloned().or_else(|| env.text(name));
         let told = declared.reads_env.iter().filter_map(|name| Some((format!("par5.env.{name}"), variable(name)?)));
-        let mut fixed: Vec<_> = told.collect();
-        let mut files = Vec::new();
-        if is_limited {
-            // A CLI sees its folder by its real path.
-            let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-            let (cwd, home) = (real(cwd), variable("HOME").map(|home| real(home.as_ref())));
-            let mut read = |kind: &str, folder: &Path, names: &[String]| {
-                let paths = names.iter().map(|name| (name, folder.join(name)));
-                files.extend(paths.map(|(name, path)| (format!("par5.{kind}.{name}:{}", path.display()), path)));
-            };
-            let folders: Vec<_> = cwd.ancestors().filter(|folder| Some(*folder) != home.as_deref()).collect();
-            folders.into_iter().rev().for_each(|folder| read("project", folder, &declared.reads_project));
-            let config = variable("XDG_CONFIG_HOME").map(PathBuf::from).or(home.map(|home| home.join(".config")));
-            config.inspect(|folder| read("config", folder, &declared.reads_config));
-            fixed.push(("par5.cwd".into(), cwd.display().to_string()));
-        }
+        let sources = is_limited.then(|| {
+            let home = variable("HOME").map(|home| real(home.as_ref()));
+            let config =
+                variable("XDG_CONFIG_HOME").map(PathBuf::from).or(home.as_ref().map(|home| home.join(".config")));
+            let config = config.map(|folder| named("config", &folder, &declared.reads_config)).unwrap_or_default();
+            Sources { cwd: cwd.into(), home, project: declared.reads_project.clone(), config }
+        });
         let own_zone = agent.env.get("TZ").and_then(|name| TimeZone::get(name).or_else(|_| TimeZone::posix(name)).ok());
-        Self { fixed, files, zone: own_zone.or(TimeZone::try_system().ok()).unwrap_or(TimeZone::UTC) }
+        Self { fixed: told.collect(), sources, zone: own_zone.or(TimeZone::try_system().ok()).unwrap_or(TimeZone::UTC) }
     }
 
-    /// As things are now: an earlier item may have written one of the files.
-    pub fn settings(&self) -> Result<Vec<(String, String)>> {
+    /// As things are now: an earlier item may have written one of the files. `slot` is the folder in which the
+    /// agent runs, if that is not the run's.
+    pub fn settings(&self, slot: Option<&Path>) -> Result<Vec<(String, String)>> {
         let now = Timestamp::now();
         let change = self.zone.following(now).next();
         let change = change.map(|it| format!(" {} {}", it.timestamp().as_second(), it.offset().seconds()));
         let offset = format!("{}{}", self.zone.to_offset(now).seconds(), change.unwrap_or_default());
         let mut settings = [self.fixed.clone(), vec![("par5.utc_offset".into(), offset)]].concat();
-        for (key, path) in &self.files {
-            settings.extend(text_of(path)?.map(|text| (key.clone(), text)));
+        let Some(Sources { cwd, home, project, config }) = &self.sources else { return Ok(settings) };
+        let cwd = real(slot.unwrap_or(cwd));
+        settings.push(("par5.cwd".into(), cwd.display().to_string()));
+        let folders: Vec<_> = cwd.ancestors().filter(|folder| Some(*folder) != home.as_deref()).collect();
+        let files = folders.into_iter().rev().flat_map(|folder| named("project", folder, project));
+        for (key, path) in files.chain(config.iter().cloned()) {
+            settings.extend(text_of(&path)?.map(|text| (key, text)));
         }
         Ok(settings)
     }
+}
+
+/// A CLI sees its folder by its real path.
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+fn named(kind: &str, folder: &Path, names: &[String]) -> Vec<(String, PathBuf)> {
+    let paths = names.iter().map(|name| (name, folder.join(name)));
+    paths.map(|(name, path)| (format!("par5.{kind}.{name}:{}", path.display()), path)).collect()
 }
 
 /// What we cannot read, the CLI cannot either.

@@ -29,6 +29,9 @@ pub struct Plan {
     pub launcher: Launcher,
     pub shell: Shell,
     pub worktree: config::Worktree,
+    /// The longest time that its `setup` may be silent.
+    pub setup_idle: Option<Duration>,
+    pub env: config::Environment,
     pub controls: Controls,
     pub rules: Rules,
     pub timeout: Option<Duration>,
@@ -61,7 +64,12 @@ impl Plan {
             slots = slots.min(agent.config.max_concurrency.unwrap_or(slots));
             let budget = agent.budget(&controls, &mut notes)?;
             // A refusal that holds for every item, such as of an access level, is one error and not one for each.
-            agent.adapter.start(&agent.request(&Row::sample(b"1", spec.columns.len()), None, &spec.output_dir)?)?;
+            agent.adapter.start(&agent.request(
+                &Row::sample(b"1", spec.columns.len()),
+                None,
+                &spec.output_dir,
+                None,
+            )?)?;
             (Doer::Agent(Box::new(agent)), budget, settings.agent_idle.filter(|_| controls.timeout_seconds.is_none()))
         } else {
             ensure!(!spec.template().trim().is_empty(), "the command is empty. Give one, such as `wc -l $item`.");
@@ -105,7 +113,12 @@ impl Plan {
             doer,
             check,
             launcher,
-            worktree: settings.worktree.clone(),
+            worktree: config::Worktree {
+                setup: spec.setup.clone().or(settings.worktree.setup.clone()),
+                ..settings.worktree.clone()
+            },
+            setup_idle: settings.agent_idle,
+            env: env.clone(),
             shell: Launcher::shell(env, settings, spec.launcher.as_deref())?,
             rules,
             timeout: controls.timeout_seconds.and_then(config::unless_zero),

@@ -43,4 +43,9 @@ impl Record {
     pub fn has_loose_ends(&self) -> bool {
         crate::worktree::Edits::has_loose_ends(&self.folder.git_folder())
     }
+
+    /// What is going on in each slot that is being prepared.
+    pub fn preparing(&self) -> std::collections::BTreeMap<usize, String> {
+        crate::worktree::Edits::preparing(&self.folder.git_folder())
+    }
 }

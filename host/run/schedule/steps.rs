@@ -179,6 +179,7 @@ impl Schedule {
             | ProblemKind::NotSpawned
             | ProblemKind::TooMuchOutput
             | ProblemKind::Adapter
+            | ProblemKind::Unsavable
             | ProblemKind::DeletedWorktree => return Next::Failed(sign),
             _ => self.worked += usize::from(step == Step::Work),
         }

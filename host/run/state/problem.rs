@@ -36,6 +36,8 @@ pub enum ProblemKind {
     NotSpawned,
     LostNode,
     DeletedWorktree,
+    /// No change can hold a part of its work.
+    Unsavable,
     /// The adapter broke.
     Adapter,
     Auth,

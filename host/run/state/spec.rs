@@ -30,6 +30,8 @@ pub struct Spec {
     pub launcher: Option<String>,
     /// What its worktrees start from, if it has any.
     pub base: Option<Base>,
+    /// What prepares each of them, in place of the setting.
+    pub setup: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

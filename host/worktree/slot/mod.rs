@@ -1,7 +1,14 @@
-//! One slot's worktree, which serves item after item.
+//! One slot's copy of the checkout, which serves item after item.
+//!
+//! We follow its files through an index of our own, beside it, so nothing that an item does with git can hide an edit.
 
+mod clone;
+mod extras;
+mod prepare;
+mod repository;
 mod save;
 
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
@@ -9,55 +16,54 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use super::edits::remove_locks;
+use self::extras::{Inventory, Survey};
+pub use self::prepare::{Model, Preparation};
+pub use self::save::Saved;
 use super::git::{self, Git};
-use super::{Change, Edits, files, index};
-use crate::system::{OsStrExt, OsStringExt};
+use super::{Change, Edits, Place, files, index};
+use crate::system::files::symlink;
 
-/// Each becomes an argument of every reset.
-const MAX_UNIGNORED_SETUP_FILES: usize = 1000;
-
-/// What an item may leave half done, and the next one would trip over.
-const UNFINISHED: [&str; 11] = [
-    "MERGE_HEAD",
-    "MERGE_MODE",
-    "MERGE_MSG",
-    "SQUASH_MSG",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "BISECT_LOG",
-    "BISECT_START",
-    "rebase-apply",
-    "rebase-merge",
-    "sequencer",
+/// Our files about a slot. `item` goes first, so that half a slot is nobody's work.
+const NOTES: [&str; 13] = [
+    "item",
+    "own",
+    "prepared",
+    "inventory",
+    "index",
+    "start",
+    "spare",
+    "repository",
+    "builds",
+    "python",
+    "pristine",
+    "respelled",
+    "preparing",
 ];
-
-/// What a new worktree needs beyond the base's files.
-pub struct Preparation<'a> {
-    /// Ignored files to bring from the user's checkout, as git pathspecs.
-    pub copy: &'a [String],
-    pub setup: Option<&'a str>,
-    /// Runs `setup` in the given folder, the top of the worktree.
-    pub run: &'a dyn Fn(&str, &Path) -> Result<()>,
-}
+/// A file of Git LFS that is not on the machine stays a pointer, as it is in the checkout.
+const NO_DOWNLOADS: [&str; 2] = ["lfs.url=file:///dev/null", "lfs.skipDownloadErrors=true"];
 
 /// Dropping it leaves the worktree for `Edits::salvage`.
 pub struct Worktree<'a> {
     store: &'a Edits,
-    root: PathBuf,
-    git_dir: PathBuf,
+    place: Place,
     git: Git,
     base_tree: String,
-    /// What the preparation left, which is no part of any item's change even if the item stops git ignoring it.
+    /// What the preparation left, which is in no item's commit even if the item stops git ignoring it.
     prepared: BTreeSet<PathBuf>,
     /// The patterns that keep `git clean` from those of them that are not ignored.
     spared: Vec<OsString>,
+    /// Those of them that are brought again if an item removes them.
+    dependencies: Vec<PathBuf>,
+    tracked_links: Vec<PathBuf>,
+    inventory: RefCell<Inventory>,
+    /// What git ignores, if nothing has run here since it said so.
+    ignored: Cell<Option<Vec<PathBuf>>>,
 }
 
 impl<'a> Worktree<'a> {
     pub fn create(store: &'a Edits, name: &str, preparation: &Preparation) -> Result<Self> {
         let mut slot = Self::named(store, name)?;
-        ensure!(!slot.note("item").exists(), "{} holds work that is not saved yet.", slot.root.display());
+        slot.require_saved()?;
         slot.delete()?;
         if let Err(error) = slot.prepare(preparation) {
             slot.delete().ok();
@@ -67,21 +73,33 @@ impl<'a> Worktree<'a> {
     }
 
     pub fn root(&self) -> &Path {
-        &self.root
+        &self.place.root
     }
 
-    /// Where items run.
-    pub fn cwd(&self) -> PathBuf {
-        self.root.components().chain(self.store.base.prefix.components()).collect()
+    /// How to run a process in it.
+    pub fn place(&self) -> &Place {
+        &self.place
     }
 
     /// Gives the worktree to an item, as the base or as the item's `earlier` change.
     pub fn begin(&self, index: usize, earlier: Option<&Change>) -> Result<()> {
-        ensure!(!self.note("item").exists(), "{} holds work that is not saved yet.", self.root.display());
+        self.require_saved()?;
         self.reset(earlier.map_or(&self.store.base.commit, |change| &change.commit))?;
-        files::remove(&self.note("own"))?;
+        self.set_branches(index, earlier.is_some())?;
+        earlier.map_or(Ok(()), |_| self.add_output(index))?;
+        self.note_start()?;
         // Written only now, or a crash could credit this item with the last one's files, or with half a checkout.
         files::write_json(&self.note("item"), &index, false)
+    }
+
+    /// Adds the ignored files that an item wrote, until the next reset.
+    pub(super) fn add_output(&self, index: usize) -> Result<()> {
+        let Some(output) = Edits::output_left(&self.store.folder, index) else { return Ok(()) };
+        for path in files::below(&output).iter().filter(|path| files::is_reachable(self.root(), path)) {
+            files::clone(&output.join(path), &self.root().join(path))?;
+            self.place.point_file(&self.root().join(path));
+        }
+        Ok(())
     }
 
     /// Leaves a worktree whose work could not be saved.
@@ -102,136 +120,108 @@ impl<'a> Worktree<'a> {
         let mut slot = Self::named(store, name)?;
         // A note that a power cut left empty names no item.
         let index = files::read_json(&slot.note("item")).ok().flatten();
-        if let Some(index) = index.filter(|_| slot.root.is_dir()) {
+        if let Some(index) = index.filter(|_| slot.root().is_dir()) {
             slot.prepared = slot.noted_paths("prepared").unwrap_or_default();
-            if !slot.git_dir.join("HEAD").exists() {
-                slot.git = index::load(&slot.borrowed_git(), &slot.note("index"), &store.base.commit)?;
+            let inventory = fs::read(slot.note("inventory")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
+            if let Some(inventory) = inventory {
+                slot.inventory = RefCell::new(inventory);
+            } else {
+                slot.take_inventory(&slot.prepared.iter().cloned().collect::<Vec<_>>())?;
+            }
+            if !slot.note("index").exists() {
+                // It says which files a sparse checkout lacks.
+                index::copy_index(&slot.linked_git_dir().join("index"), &slot.note("index"))?;
+                slot.git.call(&["read-tree", "--reset", &store.base.commit]).run()?;
             }
             slot.save(index, |change| record(index, change))
-                .with_context(|| format!("cannot save item {index} from {}", slot.root.display()))?;
+                .with_context(|| format!("cannot save item {index} from {}", slot.root().display()))?;
         }
         slot.delete()
     }
 
-    /// Makes the files those of `tree`, with HEAD detached at the base and ignored files kept.
+    /// Makes the files those of `tree`, and all else as it was prepared, but for dependencies and caches.
     pub(super) fn reset(&self, tree: &str) -> Result<()> {
-        let base = &self.store.base.commit;
-        remove_locks(&self.git_dir)?;
-        UNFINISHED.iter().try_for_each(|name| files::remove(&self.git_dir.join(name)))?;
-        // Without this link, the item's git would find whatever repository lies further up.
-        let link = self.root.join(".git");
-        if !link.is_file() {
-            files::remove(&link)?;
-            fs::create_dir_all(&self.root)?;
-            fs::write(link, [b"gitdir: ", self.git_dir.as_os_str().as_bytes(), b"\n"].concat())?;
-        }
-        if !fs::read_to_string(self.git_dir.join("HEAD")).is_ok_and(|head| head.trim_end() == base) {
-            self.git.call(&["update-ref", "--no-deref", "HEAD", base]).run()?;
-        }
-        files::despite_permissions(&self.root, || {
-            // Its progress tells a long checkout from a filter that hangs.
-            self.git.call(&["read-tree", "--reset", "-u", "-v", tree]).run()?;
+        fs::create_dir_all(self.root())?;
+        self.renew_repository()?;
+        let ignored = self.ignored.take().map_or_else(|| self.survey().map(|survey| survey.ignored), Ok)?;
+        let missing = self.clear_extras(&ignored)?;
+        files::despite_permissions(self.root(), || {
+            self.check_out(tree)?;
             self.git.call(&["clean", "-ffdq"]).args(&self.spared).run()
         })?;
-        fs::create_dir_all(self.cwd()).with_context(|| format!("cannot make {}", self.cwd().display()))
+        self.restore_extras(&missing)?;
+        let mut removed = self.dependencies.iter().filter(|path| !files::exists(&self.root().join(path)));
+        removed.try_for_each(|path| self.bring(path))?;
+        self.drop_doubtful_bytecode(&ignored)?;
+        self.point_links()?;
+        self.write_item_index(tree)?;
+        fs::create_dir_all(&self.place.cwd).with_context(|| format!("cannot make {}", self.place.cwd.display()))
+    }
+
+    fn check_out(&self, tree: &str) -> Result<()> {
+        // Its progress tells a long checkout from a filter that hangs.
+        self.git.with_settings(&NO_DOWNLOADS).call(&["read-tree", "--reset", "-u", "-v", tree]).run()
+    }
+
+    /// A write through a tracked link must not reach the checkout.
+    fn point_links(&self) -> Result<()> {
+        let before = self.inventory.borrow().links.clone();
+        for path in self.tracked_links.iter().filter(|path| files::is_reachable(self.root(), path)) {
+            let link = self.root().join(path);
+            if let Some(target) = fs::read_link(&link).ok().and_then(|target| self.place.point_link(path, &target)) {
+                fs::remove_file(&link).and_then(|()| symlink(&target, &link))?;
+                self.inventory.borrow_mut().links.insert(path.into(), target.into());
+            }
+        }
+        if before == self.inventory.borrow().links { Ok(()) } else { self.write_inventory() }
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        let status = files::despite_permissions(self.root(), || self.git.call(&Survey::COMMAND).complete())?;
+        Ok(Survey::parse(&status))
     }
 
     fn named(store: &'a Edits, name: &str) -> Result<Self> {
-        let name = store.worktree_name(name);
-        let (root, git_dir) = (store.folder.join(&name), store.base.common_dir.join("worktrees").join(name));
-        let git = Git::at(&root, &git_dir, &store.calls);
-        let base_tree = store.base_tree()?;
-        Ok(Self { store, root, git_dir, git, base_tree, prepared: BTreeSet::new(), spared: Vec::new() })
+        let place = Place::new(&store.base, &store.folder.join(store.worktree_name(name)));
+        let (git, base_tree) = (store.git.clone(), store.base_tree()?);
+        let (prepared, spared, dependencies, tracked_links, inventory, ignored) = Default::default();
+        let slot =
+            Self { store, place, git, base_tree, prepared, spared, dependencies, tracked_links, inventory, ignored };
+        Ok(Self { git: slot.own_git(), ..slot })
     }
 
-    /// For a worktree that git no longer knows.
-    fn borrowed_git(&self) -> Git {
-        Git::at(&self.root, &self.store.base.git_dir, &self.store.calls)
+    /// With the user's settings and filters, but the slot's files and the run's objects.
+    fn own_git(&self) -> Git {
+        let case = if index::folds_case(self.root()) { "core.ignoreCase=true" } else { index::EXACT_CASE };
+        let git = Git::at(self.root(), &self.store.base.git_dir, &self.store.calls).with_settings(&[case]);
+        git.with_index(&self.note("index")).with_objects(&self.store.folder.join("objects"))
+    }
+
+    fn require_saved(&self) -> Result<()> {
+        ensure!(!self.note("item").exists(), "{} holds work that is not saved yet.", self.root().display());
+        Ok(())
     }
 
     /// A file of ours about this worktree, beside it.
     fn note(&self, kind: &str) -> PathBuf {
-        self.root.with_extension(kind)
+        self.root().with_extension(kind)
     }
 
     fn noted_paths(&self, kind: &str) -> Option<BTreeSet<PathBuf>> {
         Some(git::fields(&fs::read(self.note(kind)).ok()?).map(git::path).collect())
     }
 
-    fn prepare(&mut self, preparation: &Preparation) -> Result<()> {
-        let base = &self.store.base;
-        {
-            // Git fails on reading a worktree that another git has half made. The slow checkout needs no turn.
-            let _turn = files::lock_folder(&base.common_dir);
-            let add = self.store.git.call(&["worktree", "add", "--quiet", "--detach", "--no-checkout"]);
-            add.args([self.root.as_os_str(), base.commit.as_ref()]).run()?;
-        }
-        self.reset(&base.commit)?;
-        if preparation.copy.is_empty() && preparation.setup.is_none() {
-            return Ok(());
-        }
-        self.copy(preparation.copy)?;
-        preparation.setup.map_or(Ok(()), |setup| (preparation.run)(setup, &self.root))?;
-        self.note_prepared()
+    /// A stored run may have slots that are linked worktrees of the user's repository.
+    fn linked_git_dir(&self) -> PathBuf {
+        self.store.base.common_dir.join("worktrees").join(self.root().file_name().unwrap_or_default())
     }
 
-    fn copy(&self, patterns: &[String]) -> Result<()> {
-        if patterns.is_empty() {
-            return Ok(());
-        }
-        let base = &self.store.base;
-        let patterns = patterns.iter().flat_map(|pattern| [PathBuf::from(pattern), base.prefix.join(pattern)]);
-        let ignored = self.store.git.call(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"]);
-        for path in ignored.args(patterns).paths().context("[worktree] copy")? {
-            if !index::is_repository(&path) {
-                files::copy(&base.root.join(&path), &self.root.join(&path))
-                    .with_context(|| format!("cannot copy {} into a worktree", path.display()))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn note_prepared(&mut self) -> Result<()> {
-        let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignored=matching"];
-        for record in git::fields(&self.git.call(&status).bytes()?) {
-            let (state, path) = record.split_at(3);
-            if state == b"?? " {
-                self.spared.push(exclusion(path));
-            } else if state != b"!! " {
-                continue;
-            }
-            self.prepared.insert(git::path(path));
-        }
-        let count = self.spared.len();
-        ensure!(
-            count <= MAX_UNIGNORED_SETUP_FILES,
-            "[worktree] setup left {count} files that git does not ignore. Add them to .gitignore."
-        );
-        Ok(fs::write(self.note("prepared"), git::joined(&self.prepared))?)
-    }
-
-    /// By hand, because `git worktree remove` refuses a half-made worktree and `prune` would reach the user's.
     fn delete(&self) -> Result<()> {
-        ["item", "own", "prepared", "index"].iter().try_for_each(|kind| files::remove(&self.note(kind)))?;
-        {
-            let _turn = files::lock_folder(&self.store.base.common_dir);
-            // Git passes over a folder without this file, however little else is left of it.
-            files::remove(&self.git_dir.join("gitdir"))?;
-            files::remove(&self.git_dir)?;
+        NOTES.iter().try_for_each(|kind| files::remove(&self.note(kind)))?;
+        if files::exists(&self.linked_git_dir()) {
+            files::remove(&self.linked_git_dir())?;
             fs::remove_dir(self.store.base.common_dir.join("worktrees")).ok();
         }
-        files::remove(&self.root)
+        files::remove(self.root())
     }
-}
-
-/// The argument of `git clean` that spares this one path.
-fn exclusion(path: &[u8]) -> OsString {
-    let mut argument = b"--exclude=/".to_vec();
-    for &byte in path {
-        if b"\\*?[ ".contains(&byte) {
-            argument.push(b'\\');
-        }
-        argument.push(byte);
-    }
-    OsString::from_vec(argument)
 }

@@ -41,11 +41,11 @@ fn a_merges_check_has_no_item_but_may_have_a_variable_of_that_name() {
 #[test]
 fn a_run_whose_base_is_gone_says_so_and_stays_as_it_was() {
     let mut server = small().server();
-    server.sandbox.write("untracked", "so that the base is not HEAD");
+    server.sandbox.sh(&format!("git checkout -q --detach; {} --allow-empty -m passing", super::COMMIT));
     let run = server.isolated(APPEND, ["a", "b"], json!({"max_items": 1}));
     server.merge(&run, json!({"discard": true}));
     assert_has(&server.text("merge_run", json!({"run_id": run.id()})), "1 item had been discarded");
-    server.sandbox.sh("git gc -q --prune=now");
+    server.sandbox.sh("git checkout -q main; git reflog expire --expire=now --all; git gc -q --prune=now");
     assert_has(&server.error("resume_run", json!({"run_id": run.id()})), "Start a new run");
     assert_eq!(server.get(run.id())["stop_reason"], "max_items");
 }

@@ -23,18 +23,28 @@ fn random() -> fastrand::Rng {
 }
 
 #[test]
-fn an_interrupted_item_carries_on_from_its_own_work() {
-    let sandbox = small();
-    let mut server = sandbox.server();
-    let command = "grep -q first $item || { echo first >>$item; echo >>~/began; sleep 600; }; echo second >>$item";
-    let run = server.isolated(command, ["a", "b"], json!({"wait_seconds": 0}));
-    sandbox.until_lines("../home/began", 2);
-    server.kill(true);
-    let mut server = sandbox.server();
-    assert_eq!(server.merge(&run, json!({"indexes": [1], "dry_run": true})), ["merged", ""]);
-    server.resume(&run, json!({})).assert_all_ok();
-    assert_eq!(server.merge(&run, json!({})), ["merged"; 2]);
-    assert_eq!(sandbox.sh("tail -n3 a; tail -n3 b"), "a9\nfirst\nsecond\nb9\nfirst\nsecond\n");
+fn an_interrupted_agent_carries_on_from_its_own_work_and_a_command_starts_again() {
+    let work = "echo $word >>$item; echo $word >>$item.log; [ $word = second ] || { echo >>~/began; sleep 600; }";
+    let work = format!("word=$(cat ~/word); {work}");
+    for (is_agent, added) in [(true, "first\nsecond\n"), (false, "second\n")] {
+        let sandbox = small().fake_claude(&format!("rm started; {work}; answer done"));
+        sandbox.sh("echo first >~/word; echo '*.log' >.git/info/exclude");
+        let (mut server, options) = (sandbox.server(), json!({"wait_seconds": 0, "worktree": true}));
+        let run = if is_agent {
+            server.agent("claude", "{{item}}", ["a", "b"], options)
+        } else {
+            server.isolated(&work, ["a", "b"], options)
+        };
+        sandbox.until_lines("../home/began", 2);
+        sandbox.kill_all(&["par5-mcp", "par5-owner"]);
+        until("its processes are gone", || sandbox.processes().is_empty());
+        let mut server = sandbox.server();
+        assert_eq!(server.merge(&run, json!({"indexes": [1], "dry_run": true})), ["merged", ""]);
+        sandbox.sh("echo second >~/word");
+        server.resume(&run, json!({})).assert_all_ok();
+        assert_eq!(server.merge(&run, json!({})), ["merged"; 2]);
+        assert_eq!(sandbox.sh("sed 1,9d a; sed 1,9d b; cat a.log"), added.repeat(3));
+    }
 }
 
 #[test]

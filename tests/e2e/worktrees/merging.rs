@@ -5,9 +5,8 @@ use crate::support::{Sandbox, assert_has, json, numbers, until};
 
 /// Every fifth item needs a second attempt, 12 and 13 rewrite one line, and 27 breaks what only the merge checks.
 const MIGRATE: &str = r#"
-if grep -q half src/$1; then echo new >src/$1; exit; fi
 echo "- migrated $1" >>CHANGELOG.md
-if [ $(($1 % 5)) = 0 ]; then echo half >src/$1; else echo new >src/$1; fi
+if [ $(($1 % 5)) = 0 ] && mkdir ~/tried$1; then echo half >src/$1; else echo new >src/$1; fi
 case $1 in 12 | 13) echo "owner $1" >shared ;; 27) echo broken >>src/27 ;; esac"#;
 
 #[test]
@@ -89,7 +88,11 @@ fn a_dry_run_forecasts_and_changes_nothing() {
 fn a_failed_item_is_merged_only_when_named_and_later_only_what_it_adds() {
     let sandbox = small();
     let mut server = sandbox.server();
-    let run = server.isolated("echo $item >>$item; test $item = a || test $(wc -l <b) = 11", ["a", "b"], json!({}));
+    let run = server.isolated(
+        "echo $item >>$item; test $item = a || { ! mkdir ~/tried && echo b >>b; }",
+        ["a", "b"],
+        json!({}),
+    );
     assert_eq!(server.merge(&run, json!({})), ["merged", ""]);
     assert_eq!(server.merge(&run, json!({"indexes": [2]})), ["merged", "merged"]);
     server.resume(&run, json!({"retry_failed": true})).assert_all_ok();

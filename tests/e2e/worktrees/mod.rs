@@ -1,11 +1,16 @@
 //! Items in worktrees, and the merge of their changes, with real git.
 
 mod advice;
+mod copies;
 mod crashes;
+mod filters;
+mod ignored;
 mod interrupted;
+mod isolation;
 mod letter_case;
 mod merging;
 mod newest_git;
+mod projects;
 mod repositories;
 mod reverting;
 mod slots;

@@ -138,8 +138,8 @@ fn an_item_may_commit_switch_branch_or_wreck_its_worktree() {
     let run = server.scripts(&[
         &format!("echo 1 >>a; {COMMIT} -am mine; touch uncommitted"),
         &format!("git checkout -qb own; echo 2 >>b; {COMMIT} -am mine"),
-        "git checkout -q spare; echo 3 >>c; git rev-parse own >\"$(git rev-parse --git-path MERGE_HEAD)\"",
-        "touch locked \"$(git rev-parse --git-path index.lock)\"; rm .git",
+        "git checkout -q spare; echo 3 >>c; git rev-parse HEAD >\"$(git rev-parse --git-path MERGE_HEAD)\"",
+        "touch locked \"$(git rev-parse --git-path index.lock)\"; rm -r .git",
         &format!("git init -q inner; cd inner; touch x; git add x; {COMMIT} -m inner; cd ..; git add inner"),
         "git init -q unborn; touch unborn/x; mkdir empty",
         "test -z \"$(git status --porcelain)$(git branch --show-current)\"; test ! -e empty
@@ -180,8 +180,6 @@ fn what_cannot_work_is_refused_by_name_before_anything_starts() {
         (&format!("{conflict}; ! {git} merge other"), ".", "in the middle of a merge"),
         (&format!("{conflict}; ! {git} rebase other"), ".", "in the middle of a rebase"),
         (&format!("{conflict}; ! {git} merge other; rm .git/MERGE_HEAD"), ".", "a has an unresolved merge conflict"),
-        ("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),lib", ".", "submodules, and lib is one"),
-        ("echo 'b filter=lfs' >.gitattributes", ".", "Git LFS, which stores b"),
         ("mkdir out; echo out >.gitignore", "out", "git ignores"),
         ("rm ../bin/git; echo 'echo git version 2.34.1' >../bin/old; chmod +x ../bin/old", ".", "git 2.38 or newer"),
     ] {
