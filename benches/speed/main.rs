@@ -25,6 +25,7 @@ const CASES: &[Case] = &[
     ("one", overheads::one),
     ("adapter", overheads::adapter),
     ("worktree", worktrees::worktree),
+    ("prepare", worktrees::prepare),
 ];
 
 #[derive(Parser)]
@@ -38,6 +39,9 @@ pub struct Options {
     /// Also measure this par5-compatible server, given as a shell command with absolute paths
     #[arg(long)]
     server: Vec<String>,
+    /// A folder on a file system with reflinks, for `prepare`
+    #[arg(long)]
+    reflinks: Option<std::path::PathBuf>,
     /// Passed by `cargo bench`
     #[arg(long, hide = true)]
     bench: bool,

@@ -2,13 +2,15 @@
 
 use crate::Options;
 use crate::measure::{Turn, interleave, report, report_ratio, sandbox, timed};
-use crate::support::{Run, json};
+use crate::support::{Run, Sandbox, json};
 
 const FILES: usize = 10_000;
 const ITEMS: usize = 500;
 const SLOTS: usize = 8;
 /// Each costs the same, so a few waves tell the time of all.
 const NAIVE_ITEMS: usize = 4 * SLOTS;
+
+const IGNORED_FILES: usize = 50_000;
 
 fn name(number: usize) -> String {
     format!("folder{}/file{number}", number % 200)
@@ -30,10 +32,7 @@ pub fn worktree(options: &Options) {
     let (mut server, mut disk, mut merges) = (sandbox.server(), Vec::new(), Vec::new());
     let list = server.list((0..ITEMS).map(name));
     // One late item weighs every worktree, with the patches and git's indexes.
-    let command = format!(
-        "echo edited >>$item; [ $PAR5_INDEX != {} ] || du -sk .. \"$(git rev-parse --git-common-dir)/worktrees\" >~/du || :",
-        ITEMS - 5 * SLOTS
-    );
+    let command = format!("echo edited >>$item; [ $PAR5_INDEX != {} ] || du -sk .. >~/du || :", ITEMS - 5 * SLOTS);
     let ours: Turn = Box::new(|| {
         let call =
             json!({"list_id": list, "command": command, "worktree": true, "concurrency": SLOTS, "wait_seconds": 0});
@@ -61,4 +60,56 @@ pub fn worktree(options: &Options) {
     report_ratio("time an item, over that of `git worktree add` and `remove`", &times[0], &times[1]);
     report("disk in use, in checkouts", disk);
     report("seconds to merge the 500", merges);
+}
+
+pub fn prepare(options: &Options) {
+    prepare_in(options, "by copy", &std::env::temp_dir());
+    match &options.reflinks {
+        Some(folder) => prepare_in(options, "by reflink", folder),
+        None => println!("  no --reflinks folder was given, so reflinks are not measured"),
+    }
+}
+
+/// The checkout and the state folder are both in `parent`.
+fn prepare_in(options: &Options, how: &str, parent: &std::path::Path) {
+    let folder = tempfile::tempdir_in(parent).expect("a writable folder");
+    let (sandbox, project) = (sandbox().env("XDG_STATE_HOME", folder.path()), folder.path().join("project"));
+    for number in 0..IGNORED_FILES {
+        let path = project.join(format!("node_modules/package{}/file{number}.js", number % 2000));
+        sandbox.write(path, format!("// one of the lines of file {number}\n").repeat(256));
+    }
+    let sh = |sandbox: &Sandbox, script: &str| sandbox.sh(&format!("cd '{}'; {script}", project.display()));
+    sh(
+        &sandbox,
+        "echo node_modules >.gitignore; git init -q; git add .; git -c user.name=b -c user.email=b@localhost commit -qm all",
+    );
+    let has_reflinks = sh(&sandbox, "cp --reflink=always .gitignore ../probe 2>/dev/null && echo yes || :") == "yes\n";
+    if has_reflinks != (how == "by reflink") {
+        return println!("  {} cannot be measured in {}", how, parent.display());
+    }
+    // The file system's own count, since `du` counts a reflink in full.
+    let (used, megabytes) =
+        ("sync -f .; df -k --output=used . | tail -n1", |text: &str| kilobytes(text.trim()) / 1024.0);
+    let mut server = sandbox.server();
+    let (mut ready, mut later, mut disk) = (Vec::new(), Vec::new(), Vec::new());
+    for _ in 0..options.rounds.min(3) {
+        let (before, began) = (megabytes(&sh(&sandbox, used)), jiff::Timestamp::now().as_millisecond() as f64);
+        let command = format!("date +%s%3N; touch $item; [ $item != 21 ] || {{ {used}; }} >~/used");
+        let call = json!({"cwd": project, "worktree": true, "concurrency": 1});
+        let run = server.shell_with(&command, crate::support::numbers(21), call);
+        run.assert_all_ok();
+        let starts: Vec<f64> = run.stdouts().iter().map(|time| time.trim().parse().expect("a time")).collect();
+        ready.push((starts[0] - began) / 1000.0);
+        later.push((starts[20] - starts[0]) / 20.0);
+        disk.push(megabytes(&sandbox.read("../home/used")) - before);
+    }
+    report(&format!("a slot with 50,000 ignored files, {how}: seconds until its first item"), ready);
+    report(
+        &format!(
+            "MB of disk for it, where the files take {:.0}",
+            kilobytes(&sh(&sandbox, "du -sk node_modules")) / 1024.0
+        ),
+        disk,
+    );
+    report("ms for each further item", later);
 }

@@ -148,9 +148,3 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
             .with_context(|| format!("cannot read {}", path.display())),
     }
 }
-
-/// Takes turns with other threads and servers, leaving no file behind. Some network file systems cannot lock a
-/// folder; the caller then goes ahead, as git itself would.
-pub fn lock_folder(folder: &Path) -> Option<File> {
-    File::open(folder).ok().filter(|file| file.lock().is_ok())
-}

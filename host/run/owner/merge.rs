@@ -89,6 +89,7 @@ fn aim(options: &MergeOptions) -> Aim {
 
 /// `$item` may also be a variable of the check's own, as in `for item in`.
 fn wants_an_item(check: &str) -> bool {
+    let check = check.replace('$', " $");
     let has =
         |wanted: &str| check.split(|c: char| !c.is_alphanumeric() && !"_${".contains(c)).any(|word| word == wanted);
     has("{{item") || check.contains("${item.") || ((has("$item") || has("${item")) && !has("item"))

@@ -35,7 +35,8 @@ fn python_with_an_editable_install() {
         [".venv", "../venv"].into_iter().flat_map(|it| layouts.map(|layout| (it, layout)))
     {
         let sandbox = with_tools().env("PIP_FIND_LINKS", std::env::var_os("PIP_FIND_LINKS").expect("PIP_FIND_LINKS"));
-        let project = "[project]\nname = 'shop'\nversion = '1'\nscripts = {shop = 'shop:main'}\n";
+        let project = "[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n\
+[project]\nname = 'shop'\nversion = '1'\nscripts = {shop = 'shop:main'}\n";
         sandbox.write("pyproject.toml", format!("{project}{layout}"));
         sandbox
             .write(format!("{package}/__init__.py"), "from shop import a, b\ndef main():\n    assert a.N + b.N < 4\n");
