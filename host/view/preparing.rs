@@ -8,6 +8,9 @@ impl View<'_> {
     pub fn preparing(&self) -> Option<String> {
         let spec = &self.run.spec;
         spec.base.as_ref().filter(|_| self.state.phase == Phase::Running)?;
+        if self.run.awaits_base() {
+            return Some("Taking a snapshot of the checkout.".into());
+        }
         let slots = self.run.preparing();
         let (slot, stage) = slots.first_key_value()?;
         let output = spec.output_dir.join(format!("setup-{slot}.txt"));

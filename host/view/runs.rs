@@ -62,7 +62,7 @@ pub fn runs_json(runs: &Listing, page: &Filter, most: usize) -> Value {
 }
 
 pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
-    let Preview { spec, count, slots, checks, is_detached, notes, items } = preview;
+    let Preview { spec, count, slots, checks, is_detached, setup, notes, items } = preview;
     let what = plural(*count, if spec.agent().is_some() { "agent" } else { "command" });
     let place = format!("{}{}", if spec.base.is_some() { "worktrees of " } else { "" }, spec.cwd.display());
     let through = spec.launcher.as_ref().map(|name| format!(" through the launcher {name}")).unwrap_or_default();
@@ -72,6 +72,9 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
         format!("Dry run, nothing started: {what} would run in {place}{through}, {slots} at once{checks}{detached}.\n");
     text.extend(notes.iter().map(|note| format!("{note}\n")));
     let most = budget.map_or(usize::MAX, |budget| (budget / 16).max(100));
+    if let Some(setup) = setup {
+        text += &format!("Each worktree is set up with: {}\n", line(setup.as_bytes(), most));
+    }
     for planned in items {
         text += &format!("{} {}\n", planned.index, line(planned.item.as_bytes(), 200));
         let parts = [
@@ -91,5 +94,5 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
 }
 
 pub fn preview_json(preview: &Preview) -> Value {
-    json!({ "dry_run": true, "cwd": preview.spec.cwd, "total": preview.count, "detached": preview.is_detached, "items": preview.items })
+    json!({ "dry_run": true, "cwd": preview.spec.cwd, "total": preview.count, "detached": preview.is_detached, "setup": preview.setup, "items": preview.items })
 }

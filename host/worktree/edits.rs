@@ -109,6 +109,11 @@ impl Edits {
         self.update_refs(&format!("update refs/par5/{}/base {kept}\n", self.id))
     }
 
+    /// Whether `take_base` is yet to add the uncommitted work, for the run in `folder`.
+    pub fn awaits(base: &Base, folder: &Path) -> bool {
+        base.snapshot_follows && !folder.join("base").exists()
+    }
+
     /// HEAD, and the checkout as it is now.
     fn fresh_base(&self) -> Result<(String, String)> {
         let head = self.git.call(&["rev-parse", "--verify", "HEAD^{commit}"]).text()?;

@@ -116,8 +116,8 @@ impl Place {
         let word = text.iter().take_while(|byte| is_in_name(**byte) || **byte == b'/').count();
         let ends = (2..=word).filter(|end| text[0] == b'/' && (*end == word || text[*end] == b'/'));
         let mut real = ends.map_while(|end| Some((end, git::path(&text[..end]).canonicalize().ok()?)));
-        // What these lead to depends on the process that asks.
-        let is_fixed = !text.starts_with(b"/proc/") && !text.starts_with(b"/dev/");
+        // What the first two lead to depends on the process that asks, and the third starts a URL's host.
+        let is_fixed = !["/proc/", "/dev/", "//"].iter().any(|start| text.starts_with(start.as_bytes()));
         let (end, real) =
             real.find(|(end, real)| is_fixed && real.starts_with(&self.base.root) && stays_inside(*end))?;
         Some((end, self.root.components().chain(real.strip_prefix(&self.base.root).ok()?.components()).collect()))

@@ -64,7 +64,13 @@ impl Fixture {
     }
 
     fn slot(&self) -> Worktree<'_> {
-        let preparation = Preparation { copy: &[], setup: None, env: &Environment::read(None), run: &|_, _| Ok(()) };
+        let preparation = Preparation {
+            copy: &[],
+            setup: None,
+            env: &Environment::read(None),
+            proceed: &|| Ok(()),
+            run: &|_, _| Ok(()),
+        };
         Worktree::create(&self.store, "1", &preparation).unwrap()
     }
 
@@ -252,7 +258,9 @@ fn a_path_in_a_text_is_pointed_only_where_it_names_the_checkout() {
         assert_eq!(place.point_text(&text.replace('@', root)), text.replace('@', "/slot"));
         assert_eq!(place.restore(&text.replace('@', "/slot")), text.replace('@', root));
     }
-    for text in ["@2/a", "@.old", "@-x", "/mnt@", "$HOME@", "${D}@", "@/../other"].map(|text| text.replace('@', root)) {
+    for text in ["@2/a", "@.old", "@-x", "/mnt@", "$HOME@", "${D}@", "https:/@", "@/../other"]
+        .map(|text| text.replace('@', root))
+    {
         assert_eq!(place.point_text(&text), text);
     }
     assert_eq!(place.point_text(&format!("cat {}/a", repo.root.with_file_name("alias").display())), "cat /slot/a");

@@ -2,10 +2,11 @@
 
 use std::cell::Cell;
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::sync::{Once, mpsc};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::explain::{explain, one_line};
 use super::{Message, Site, setback};
@@ -61,8 +62,17 @@ impl<'a> Workspace<'a> {
             Ok(how)
         };
         let run = &|text: &str, place: &Place| run_setup(&plan.shell, text, place, &output, plan.setup_idle, &launch);
-        let preparation =
-            Preparation { copy: &plan.worktree.copy, setup: plan.worktree.setup.as_deref(), env: &plan.env, run };
+        let proceed = &|| {
+            ensure!(!self.site.is_stopping.load(Ordering::Relaxed), "the run was stopped.");
+            Ok(())
+        };
+        let preparation = Preparation {
+            copy: &plan.worktree.copy,
+            setup: plan.worktree.setup.as_deref(),
+            env: &plan.env,
+            proceed,
+            run,
+        };
         let made = Worktree::create(edits, &self.slot.to_string(), &preparation);
         if let Some(stranded) = stranded.take() {
             return Ok(stranded);

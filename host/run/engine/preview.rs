@@ -20,6 +20,8 @@ pub struct Preview {
     /// How many checks at once, if that is fewer.
     pub checks: Option<usize>,
     pub is_detached: bool,
+    /// What would prepare each worktree.
+    pub setup: Option<String>,
     pub notes: Vec<String>,
     pub items: Vec<Planned>,
 }
@@ -47,8 +49,9 @@ impl Preview {
             Planned { index, item: String::from_utf8_lossy(list.item(index)).into_owned(), ..planned }
         });
         let slots = plan.rules.slots.min(count);
+        let setup = place.as_ref().zip(plan.worktree.setup.as_ref()).map(|(place, setup)| place.point_text(setup));
         let checks = plan.rules.checks.filter(|checks| *checks < slots);
-        Self { items: items.collect(), count, slots, checks, is_detached, notes: plan.notes, spec }
+        Self { items: items.collect(), count, slots, checks, is_detached, setup, notes: plan.notes, spec }
     }
 }
 

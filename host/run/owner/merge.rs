@@ -251,6 +251,7 @@ impl Merger<'_> {
             copy: &self.owner.settings.worktree.copy,
             setup: self.record.spec.setup.as_deref().or(self.owner.settings.worktree.setup.as_deref()),
             env: &self.owner.env,
+            proceed: &|| self.proceed(),
             run: &setup,
         };
         let key = serde_json::json!([self.check, self.options.timeout_seconds, preparation.setup]).to_string();

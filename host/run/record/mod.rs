@@ -44,6 +44,10 @@ impl Record {
         crate::worktree::Edits::has_loose_ends(&self.folder.git_folder())
     }
 
+    pub fn awaits_base(&self) -> bool {
+        self.spec.base.as_ref().is_some_and(|base| crate::worktree::Edits::awaits(base, &self.folder.git_folder()))
+    }
+
     /// What is going on in each slot that is being prepared.
     pub fn preparing(&self) -> std::collections::BTreeMap<usize, String> {
         crate::worktree::Edits::preparing(&self.folder.git_folder())

@@ -45,6 +45,7 @@ impl View<'_> {
             "model": self.state.controls.model,
             "template": spec.template(),
             "check": spec.check,
+            "setup": spec.setup,
             "columns": spec.columns,
             "state": run["state"],
             "stop_reason": run["stop_reason"],

@@ -46,6 +46,7 @@ function showHeader() {
   for (const [label, text] of [
     [run.agent ? "Prompt" : "Command", run.template],
     ["Check", run.check],
+    ["Setup", run.setup],
   ]) {
     if (text) $("#asked").append(element("span", "quiet", label), element("pre", "", text));
   }

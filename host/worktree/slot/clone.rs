@@ -20,6 +20,9 @@ pub const MOST_COPIED_GIB: u64 = 2;
 /// Of a file that may be a script or a setting.
 const LARGEST_POINTED: u64 = 256 << 10;
 
+/// Asked before each file. An error ends the work.
+pub type Proceed<'a> = &'a dyn Fn() -> Result<()>;
+
 /// What to bring, and what is too large.
 #[derive(Default)]
 pub struct Selection {
@@ -99,18 +102,19 @@ fn stays_out(store: &Edits, folder: &Path) -> bool {
 
 impl Worktree<'_> {
     /// Clones a file or folder of the checkout into the slot, and points it there.
-    pub(super) fn bring(&self, path: &Path) -> Result<()> {
+    pub(super) fn bring(&self, path: &Path, proceed: Proceed) -> Result<()> {
         let (from, to) = (self.store.base.root.join(path), self.root().join(path));
         // The base may have a file there by now, if the user has changed what is ignored.
         if !files::is_reachable(self.root(), path) || (files::exists(&to) && !files::is_folder(&to)) {
             return Ok(());
         }
         to.parent().map_or(Ok(()), fs::create_dir_all)?;
-        self.clone_tree(&from, &to, kept_folder(&self.store.base.root, path).is_some())
+        self.clone_tree(&from, &to, kept_folder(&self.store.base.root, path).is_some(), proceed)
     }
 
     /// `is_kept` says that it is among dependencies or caches, of whose many files only a few name their place.
-    pub(super) fn clone_tree(&self, from: &Path, to: &Path, is_kept: bool) -> Result<()> {
+    pub(super) fn clone_tree(&self, from: &Path, to: &Path, is_kept: bool, proceed: Proceed) -> Result<()> {
+        proceed()?;
         let cloned = from.symlink_metadata().and_then(|file| {
             if !file.is_dir() {
                 return self.clone_one(from, to, &file, is_kept).map(|()| None);
@@ -138,7 +142,7 @@ impl Worktree<'_> {
         let is_kept = is_kept || super::extras::is_kept(from);
         let is_repository = names.iter().any(|name| name == ".git") && self.clone_repository(from, to).is_ok();
         let mut names = names.iter().filter(|name| *name != ".git" || (!is_repository && from.join(name).is_dir()));
-        names.try_for_each(|name| self.clone_tree(&from.join(name), &to.join(name), is_kept))
+        names.try_for_each(|name| self.clone_tree(&from.join(name), &to.join(name), is_kept, proceed))
     }
 
     fn clone_one(&self, from: &Path, to: &Path, file: &Metadata, is_kept: bool) -> io::Result<()> {

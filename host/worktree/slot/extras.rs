@@ -59,9 +59,17 @@ impl Stamp {
 pub struct Inventory {
     /// All but dependencies and caches.
     pub files: BTreeMap<OsString, Stamp>,
+    folders: BTreeSet<OsString>,
     pub submodules: Vec<OsString>,
     /// Tracked links that lead elsewhere than in the checkout, with where.
     pub links: BTreeMap<OsString, OsString>,
+}
+
+/// The files and folders outside the index, but for dependencies and caches.
+#[derive(Default)]
+struct Extras {
+    files: BTreeMap<OsString, Stamp>,
+    folders: BTreeSet<OsString>,
 }
 
 /// Whether a folder holds dependencies or a cache, which stay with the slot whatever an item does to them.
@@ -82,43 +90,53 @@ pub fn kept_folder<'a>(root: &Path, path: &'a Path) -> Option<&'a Path> {
 }
 
 impl Worktree<'_> {
-    /// The files outside the index as they are now, given what git says that it ignores.
-    pub(super) fn extras(&self, ignored: &[PathBuf]) -> BTreeMap<OsString, Stamp> {
-        let (root, mut found) = (self.root(), BTreeMap::new());
-        let mut note = |path: &Path, file: &Metadata| _ = found.insert(path.into(), Stamp::of(file));
+    /// As they are now, given what git says that it ignores.
+    fn extras(&self, ignored: &[PathBuf]) -> Extras {
+        let (root, mut found) = (self.root(), Extras::default());
+        let mut walk = |top: &Path, is_skipped: fn(&Path) -> bool| {
+            let enters = &mut |folder: &Path| {
+                let enters = !folder.ends_with(".git") && !is_skipped(&root.join(folder));
+                found.folders.extend(enters.then(|| folder.into()));
+                enters
+            };
+            if files::is_reachable(root, top) {
+                files::walk(root, top, enters, &mut |path, file| _ = found.files.insert(path.into(), Stamp::of(file)));
+            }
+        };
         let tops: BTreeSet<PathBuf> =
             ignored.iter().chain(&self.prepared).map(|it| it.components().collect()).collect();
         let is_outermost = |top: &&PathBuf| !top.ancestors().skip(1).any(|folder| tops.contains(folder));
-        for top in tops.iter().filter(is_outermost) {
-            if files::is_reachable(root, top) && kept_folder(root, top).is_none() {
-                files::walk(root, top, &mut |it| !it.ends_with(".git") && !is_kept(&root.join(it)), &mut note);
-            }
-        }
-        for top in self.inventory.borrow().submodules.iter().filter(|top| files::is_reachable(root, top.as_ref())) {
-            let enters = &mut |it: &Path| !it.ends_with(".git") && !is_made_by_a_tool(&root.join(it));
-            files::walk(root, top.as_ref(), enters, &mut note);
-        }
+        tops.iter()
+            .filter(is_outermost)
+            .filter(|top| kept_folder(root, top).is_none())
+            .for_each(|top| walk(top, is_kept));
+        self.inventory.borrow().submodules.iter().for_each(|top| walk(top.as_ref(), is_made_by_a_tool));
         found
     }
 
-    /// Those that have been written or made since the preparation, and those that are gone.
+    /// The files that have been written or made since the preparation, and those that are gone.
     pub(super) fn touched_extras(&self, ignored: &[PathBuf]) -> (Vec<PathBuf>, Vec<PathBuf>) {
-        let (now, inventory) = (self.extras(ignored), self.inventory.borrow());
-        let written = now.iter().filter(|(path, stamp)| inventory.files.get(*path) != Some(stamp));
-        let gone = inventory.files.keys().filter(|path| !now.contains_key(*path));
+        self.touched(&self.extras(ignored))
+    }
+
+    fn touched(&self, now: &Extras) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let inventory = self.inventory.borrow();
+        let written = now.files.iter().filter(|(path, stamp)| inventory.files.get(*path) != Some(stamp));
+        let gone = inventory.files.keys().filter(|path| !now.files.contains_key(*path));
         (written.map(|(path, _)| path.into()).collect(), gone.map(PathBuf::from).collect())
     }
 
     /// Notes what the preparation has left. What the checkout cannot give again gets a spare copy.
     pub(super) fn take_inventory(&self, ignored: &[PathBuf]) -> Result<()> {
         let found = self.extras(ignored);
-        for (path, stamp) in &found {
+        for (path, stamp) in &found.files {
             let theirs = self.store.base.root.join(path).symlink_metadata();
             if !theirs.is_ok_and(|file| Stamp::of(&file).modified == stamp.modified) {
                 files::clone(&self.root().join(path), &self.note("spare").join(path))?;
             }
         }
-        self.inventory.borrow_mut().files = found;
+        self.inventory.borrow_mut().files = found.files;
+        self.inventory.borrow_mut().folders = found.folders;
         self.write_inventory()
     }
 
@@ -128,12 +146,18 @@ impl Worktree<'_> {
 
     /// Removes what has been written, and gives the files that are now to be put back.
     pub(super) fn clear_extras(&self, ignored: &[PathBuf]) -> Result<Vec<PathBuf>> {
-        let (mut written, gone) = self.touched_extras(ignored);
+        let now = self.extras(ignored);
+        let (mut written, gone) = self.touched(&now);
         for path in &written {
             files::despite_permissions(self.root(), || files::remove(&self.root().join(path)))?;
-            let is_made = |folder: &&Path| *folder != "" && !self.store.base.root.join(folder).is_dir();
-            let folders = path.ancestors().skip(1).take_while(is_made);
-            folders.for_each(|folder| drop(fs::remove_dir(self.root().join(folder))));
+        }
+        let known = &self.inventory.borrow().folders;
+        for folder in now.folders.iter().rev().filter(|folder| !known.contains(*folder)) {
+            // One that holds a cache stays.
+            fs::remove_dir(self.root().join(folder)).ok();
+        }
+        for folder in known.difference(&now.folders).filter(|it| files::is_reachable(self.root(), it.as_ref())) {
+            fs::create_dir_all(self.root().join(folder)).ok();
         }
         written.retain(|path| self.inventory.borrow().files.contains_key(path.as_os_str()));
         Ok([written, gone].concat())
@@ -146,7 +170,7 @@ impl Worktree<'_> {
                 files::remove(&ours)?;
             }
             if !files::exists(&spare) {
-                self.bring(path)?;
+                self.bring(path, &|| Ok(()))?;
             } else if !files::exists(&ours) {
                 files::clone(&spare, &ours)?;
             }

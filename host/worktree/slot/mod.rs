@@ -151,7 +151,7 @@ impl<'a> Worktree<'a> {
         })?;
         self.restore_extras(&missing)?;
         let mut removed = self.dependencies.iter().filter(|path| !files::exists(&self.root().join(path)));
-        removed.try_for_each(|path| self.bring(path))?;
+        removed.try_for_each(|path| self.bring(path, &|| Ok(())))?;
         self.drop_doubtful_bytecode(&ignored)?;
         self.point_links()?;
         self.write_item_index(tree)?;
@@ -217,7 +217,8 @@ impl<'a> Worktree<'a> {
     }
 
     fn delete(&self) -> Result<()> {
-        NOTES.iter().try_for_each(|kind| files::remove(&self.note(kind)))?;
+        let with_draft = |kind: &&str| [self.note(kind), self.note(kind).with_added_extension("new")];
+        NOTES.iter().flat_map(with_draft).try_for_each(|note| files::remove(&note))?;
         if files::exists(&self.linked_git_dir()) {
             files::remove(&self.linked_git_dir())?;
             fs::remove_dir(self.store.base.common_dir.join("worktrees")).ok();

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 
 use super::Worktree;
-use super::clone::{MOST_COPIED_GIB, Selection};
+use super::clone::{MOST_COPIED_GIB, Proceed, Selection};
 use super::extras::kept_folder;
 use super::repository::Pattern;
 use crate::config::Environment;
@@ -29,6 +29,7 @@ pub struct Preparation<'a> {
     /// With one, no other ignored file is brought.
     pub setup: Option<&'a str>,
     pub env: &'a Environment,
+    pub proceed: Proceed<'a>,
     /// Runs `setup` at the top of the slot.
     pub run: &'a dyn Fn(&str, &Place) -> Result<()>,
 }
@@ -102,7 +103,7 @@ impl Worktree<'_> {
         self.git = self.own_git();
         self.check_out(&store.base.commit)?;
         self.write_item_index(&store.base.commit)?;
-        self.furnish(&model, preparation.env)?;
+        self.furnish(&model, preparation)?;
         if let Some(setup) = preparation.setup {
             self.announce("running setup")?;
             (preparation.run)(setup, &self.place)?;
@@ -130,15 +131,16 @@ impl Worktree<'_> {
     }
 
     /// Adds all that a check would find in the checkout beside the base's files, pointed into the slot.
-    fn furnish(&mut self, model: &Model, env: &Environment) -> Result<()> {
+    fn furnish(&mut self, model: &Model, preparation: &Preparation) -> Result<()> {
+        let Preparation { env, proceed, .. } = *preparation;
         let mut place = self.place.clone().within(env);
         place.set("PAR5_BASE", &self.store.tracked);
         let (shared, inside): (Vec<_>, Vec<_>) = model.selection.brought.iter().partition(|path| path.is_absolute());
-        inside.into_iter().chain(&model.submodules).try_for_each(|path| self.bring(path))?;
+        inside.into_iter().chain(&model.submodules).try_for_each(|path| self.bring(path, proceed))?;
         for (name, folder) in &model.build_folders {
             let own = self.note("builds").join(name);
             if shared.contains(&folder) {
-                self.clone_tree(folder, &own, true)?;
+                self.clone_tree(folder, &own, true, proceed)?;
             }
             place.set(name, own);
         }

@@ -77,6 +77,16 @@ fn an_agent_is_told_of_the_slot_and_its_answer_reads_as_the_checkouts() {
 }
 
 #[test]
+fn an_agents_project_settings_are_those_of_its_slot() {
+    let sandbox = small().script("claude", "echo \"$@\"");
+    sandbox.write(".claude/commands/audit.md", "Audit it");
+    let options =
+        json!({"access": "edit", "worktree": true, "setup": r#"echo '{"hooks": {}}' >.claude/settings.json"#});
+    let run = sandbox.server().agent("claude", "/audit {{item}}", ["a"], options);
+    assert_has(&run.column("error")[0], "sets `hooks`");
+}
+
+#[test]
 fn one_failure_in_two_slots_is_one_cause_in_the_checkouts_path() {
     let sandbox = small();
     let command =
@@ -105,6 +115,7 @@ fn a_runs_setup_replaces_the_setting_also_in_its_merge_and_replies_tell_of_it() 
     assert_eq!(server.finish(run.id()).stdouts(), ["fresh\n"; 2]);
     assert_eq!(server.merge(&run, json!({"check": "test -f made"})), ["merged"; 2]);
 
+    assert_eq!(server.isolated(APPEND, ["a"], json!({"dry_run": true}))["setup"], "npm ci");
     let options = json!({"list_id": server.list(["a"]), "command": APPEND, "setup": "true"});
     assert_has(&server.error("run_shell_across_list", options), "setup prepares worktrees");
 }

@@ -41,6 +41,13 @@ fn an_ignored_file_that_something_else_has_written_stays_in_the_record() {
 }
 
 #[test]
+fn each_item_finds_the_ignored_folders_of_the_checkout_and_no_others() {
+    let sandbox = ignoring("out logs");
+    sandbox.sh("mkdir -p logs/empty");
+    sandbox.server().scripts(&["mkdir out out/deep logs/new; rmdir logs/empty"; 3]);
+}
+
+#[test]
 fn dependencies_and_caches_stay_with_the_slot() {
     let folders = "node_modules vendor target env .myCache";
     let sandbox = ignoring(folders);

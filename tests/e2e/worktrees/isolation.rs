@@ -100,6 +100,7 @@ fn a_dry_run_writes_nothing_and_a_call_does_not_wait_for_the_snapshot() {
 
     let run = server.isolated("cat big", ["a"], json!({"wait_seconds": 0}));
     until("the snapshot has begun", || sandbox.root.join("home/reading").exists());
+    assert_has(&server.summary(&run), "Taking a snapshot of the checkout.");
     server.kill(true);
     sandbox.sh("touch ~/go");
     assert_eq!(sandbox.server().resume(&run, json!({})).stdouts(), ["data\n"]);

@@ -28,12 +28,20 @@ fn assert_true_verdicts(sandbox: &Sandbox, check: &str, [good, broken]: [&str; 2
 
 #[test]
 #[ignore = "needs Python, and a setuptools wheel in PIP_FIND_LINKS"]
-fn python_with_an_editable_install() {
+fn python_with_an_editable_install_inside_the_checkout() {
+    assert_editable_installs(".venv");
+}
+
+#[test]
+#[ignore = "needs Python, and a setuptools wheel in PIP_FIND_LINKS"]
+fn python_with_an_editable_install_outside_the_checkout() {
+    assert_editable_installs("../venv");
+}
+
+fn assert_editable_installs(environment: &str) {
     // A package under `src` is installed as a line in a `.pth` file, and one that is renamed as a finder.
     let layouts = [("src/shop", ""), ("lib", "[tool.setuptools]\npackages = ['shop']\npackage-dir = {shop = 'lib'}\n")];
-    for (environment, (package, layout)) in
-        [".venv", "../venv"].into_iter().flat_map(|it| layouts.map(|layout| (it, layout)))
-    {
+    for (package, layout) in layouts {
         let sandbox = with_tools().env("PIP_FIND_LINKS", std::env::var_os("PIP_FIND_LINKS").expect("PIP_FIND_LINKS"));
         let project = "[build-system]\nrequires = ['setuptools']\nbuild-backend = 'setuptools.build_meta'\n\
 [project]\nname = 'shop'\nversion = '1'\nscripts = {shop = 'shop:main'}\n";
