@@ -3,6 +3,8 @@
 mod cli;
 mod mcp;
 
+mod query;
+
 mod view;
 
 mod run;

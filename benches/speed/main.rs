@@ -7,6 +7,7 @@ mod support;
 mod measure;
 mod overheads;
 mod scale;
+mod tables;
 mod throughput;
 mod worktrees;
 
@@ -21,6 +22,7 @@ const CASES: &[Case] = &[
     ("many", scale::many),
     ("beside", scale::beside),
     ("output", scale::output),
+    ("query", tables::query),
     ("start", overheads::start),
     ("one", overheads::one),
     ("adapter", overheads::adapter),

@@ -8,6 +8,7 @@ mod follow;
 mod inspect;
 mod merge;
 mod print;
+mod query;
 mod start;
 mod watch;
 
@@ -38,6 +39,7 @@ const SUBCOMMANDS: &[Entry] = &[
     (watch::command, watch::watch),
     (start::resume_command, start::resume),
     (inspect::cancel_command, inspect::cancel),
+    (query::command, query::query),
     (export::command, export::export),
     (merge::command, merge::merge),
     (doctor::command, doctor::doctor),

@@ -11,9 +11,9 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 
 use super::follow::{Signals, follow};
 use super::{complain, flags, say, say_json};
-use crate::lists::{self, List, MAX_LIST_BYTES, printed_items};
+use crate::lists::{List, MAX_LIST_BYTES, Reading};
 use crate::run::options::{ResumeOptions, RunOptions};
-use crate::run::params::{AGENT, Arguments, COMMAND, PROMPT, RESUME, RUN, STATUS};
+use crate::run::params::{AGENT, Arguments, COMMAND, MATCH, PROMPT, READING, RESUME, RUN, STATUS};
 use crate::run::{Engine, Resumed, Run, Started};
 use crate::system::OsStrExt;
 use crate::view::{self, View, Voice};
@@ -21,6 +21,7 @@ use crate::view::{self, View, Voice};
 pub fn run_command() -> Command {
     let from = Arg::new("from").long("from").value_name("FILE").value_parser(value_parser!(PathBuf));
     let from_run = Arg::new("from_run").long("from-run").value_name("RUN");
+    let from_query = Arg::new("from_query").long("from-query").value_name("SQL");
     let items = Arg::new("items").value_name("ITEM").num_args(0..).value_parser(value_parser!(OsString));
     Command::new("run")
         .about("Run a command, or an agent, on each item")
@@ -32,10 +33,15 @@ pub fn run_command() -> Command {
                 .help("A command with $item, or with --agent a prompt with {{item}}"),
         )
         .arg(items.help("The items. Default: the lines of stdin, or its NUL-ended parts"))
-        .arg(from.conflicts_with("items").help("Take the items from lines, CSV, TSV, JSON or JSON Lines; - is stdin"))
-        .arg(Arg::new("column").long("column").value_name("NAME").requires("from").help("The column that is the item"))
+        .arg(
+            from.conflicts_with("items")
+                .help("Take the items from lines, CSV, TSV, JSON, JSON Lines or a workbook; - is stdin"),
+        )
+        .args(READING.iter().map(|param| flags::flag(param).conflicts_with_all(["items", "from_run", "from_query"])))
+        .arg(from_query.conflicts_with_all(["items", "from", "from_run"]).help("Take the rows of a query"))
         .arg(from_run.conflicts_with_all(["items", "from"]).help("Take the items, with their columns, from a run"))
         .arg(flags::flag(&STATUS).action(ArgAction::Append).value_delimiter(',').requires("from_run"))
+        .arg(flags::flag(&MATCH).requires("from_run"))
         .args(RUN.iter().map(flags::flag))
         .arg(flags::json())
         .next_help_heading("Agents")
@@ -56,7 +62,7 @@ pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     };
     let settings = engine.settings();
     settings.check()?;
-    let (list, json) = (Arc::new(items(engine, matches)?), matches.get_flag("json"));
+    let (list, json) = (view::for_run(Arc::new(items(engine, matches)?), &options)?, matches.get_flag("json"));
     let signals = Signals::interrupt(engine)?;
     match engine.start(&settings, &list, &engine.env.cwd, options, &|| false)? {
         Started::DryRun(preview) if json => say_json(&view::preview_json(&preview))?,
@@ -106,9 +112,16 @@ fn leave(run: &Run, json: bool) -> Result<()> {
 }
 
 fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
+    if let Some(sql) = matches.get_one::<String>("from_query") {
+        return Ok(super::query::ask(engine, sql)?.list);
+    }
     if let Some(id) = matches.get_one::<String>("from_run") {
         let (run, statuses) = (engine.find(id)?, matches.get_many::<String>("status").map(Vec::from_iter));
-        return run.items_where(|item| statuses.as_ref().is_none_or(|statuses| statuses.iter().any(|it| item.is(it))));
+        let (view, filter) = (View::new(&run, None, Voice::Terminal), flags::arguments(&[MATCH], matches)?.parse()?);
+        let is_chosen =
+            |index: &usize| statuses.as_ref().is_none_or(|all| all.iter().any(|it| view.state.item(*index).is(it)));
+        let chosen = view.select(&filter, usize::MAX)?.items.into_iter().map(|item| item.0).filter(is_chosen);
+        return Ok(view.list_of(&chosen.collect::<Vec<_>>())?.0);
     }
     if let Some(items) = matches.get_many::<OsString>("items") {
         if let Some(mark) = items.clone().find(|item| [":::", "::::", ":::+", "::::+"].iter().any(|it| item == it)) {
@@ -119,21 +132,15 @@ fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
         }
         return List::from_items(items.map(|item| item.as_bytes()));
     }
-    let column = matches.get_one::<String>("column").map(String::as_str);
-    let parsed = match matches.get_one::<PathBuf>("from") {
-        None => return List::from_items(printed_items(&stdin()?)),
-        Some(path) if path.as_os_str() == "-" => {
-            lists::parse(&stdin()?, None, column).context("cannot make a list from stdin")?
-        }
-        Some(path) => lists::read_file(path, column)?,
+    let (reading, folder) = (flags::arguments(READING, matches)?.parse::<Reading>()?, &engine.env.cwd);
+    let folder = &engine.folder(matches.get_one::<String>("cwd").map(AsRef::as_ref), folder)?;
+    let parsed = match matches.get_one::<PathBuf>("from").map(PathBuf::as_path) {
+        Some(path) if path.as_os_str() != "-" => reading.file(path, folder, &|| false)?,
+        name => reading.parse(&stdin()?, name, folder).context("cannot make a list from stdin")?,
     };
-    if !parsed.list.columns().is_empty() || parsed.is_table {
-        complain(&format!(
-            "Read {} items as {}.{}",
-            parsed.list.len(),
-            parsed.understood,
-            view::lists::first_few(&parsed.list)
-        ));
+    if !parsed.is_plain && (matches.contains_id("from") || parsed.list.columns().len() > 1) {
+        let first_few = view::lists::first_few(&parsed.list);
+        complain(&format!("Read {} items as {}.{first_few}", parsed.list.len(), parsed.understood));
     }
     Ok(parsed.list)
 }

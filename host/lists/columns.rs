@@ -1,12 +1,11 @@
 //! What tables and JSON objects share: the choice of the item's column, and the limit on their size.
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, anyhow};
 
 use super::List;
 
 /// A spreadsheet's own limit.
 pub const MAX_COLUMNS: usize = 16_384;
-const MAX_CELLS: usize = 50_000_000;
 
 /// The list's format first, then whatever else was decided about the file.
 pub type Notes = Vec<String>;
@@ -33,20 +32,6 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
-/// Empty cells cost memory too, and a few wide rows can make many of them.
 pub fn push(list: &mut List, cells: &[impl AsRef<[u8]>], line: impl FnOnce() -> usize) -> Result<()> {
-    ensure!(
-        (list.len() + 1) * list.columns().len() <= MAX_CELLS,
-        "a list holds at most 50,000,000 cells. Drop some columns, or split it."
-    );
     list.push(cells).map_err(|error| anyhow!("line {}: {error}", line()))
-}
-
-/// An empty item can do harm, as in `rm -r out/$item`, but its row's other columns may be what is wanted.
-pub fn note_empty_items(list: &List, notes: &mut Notes) {
-    match list.items().filter(|item| item.is_empty()).count() {
-        0 => {}
-        1 => notes.push("1 item is empty".to_owned()),
-        empty => notes.push(format!("{empty} items are empty")),
-    }
 }

@@ -1,39 +1,111 @@
-//! A list from a file: tells its format and hands it to the reader for that.
+//! The one reader of files, stdin and commands' output: tells the format, and hands the bytes to the code for that.
 
 use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
+use serde::Deserialize;
 
-use super::text::{self, Decoded};
-use super::{List, MAX_LIST_BYTES, json, table};
+use super::columns::Notes;
+use super::{List, MAX_LIST_BYTES, json, table, text, workbook};
 use crate::system::files::{is_our_stream, is_pipe, open_at_once, wait_for_input};
 
 const TOO_LARGE: &str = "it is larger than a list's limit of 256 MiB. Split it into several files.";
-const SILENCE: Duration = Duration::from_secs(10);
+
+/// What the caller says about the input.
+#[derive(Debug, Default, Deserialize)]
+pub struct Reading {
+    /// The one that holds the items.
+    pub column: Option<String>,
+    /// Its line, or 0 if there is none.
+    pub header: Option<usize>,
+    pub encoding: Option<String>,
+    pub sheet: Option<String>,
+}
 
 #[derive(Debug)]
 pub struct Parsed {
     pub list: List,
-    /// Such as "CSV with semicolons, UTF-16, header on line 3", so that a wrong guess shows.
+    /// Such as "CSV with semicolons, UTF-16LE, header on line 3", so that a wrong guess shows.
     pub understood: String,
-    /// Whether it was read as CSV or the like, with a header or without.
-    pub is_table: bool,
+    /// Whether it was read as lines or names, with nothing to remark.
+    pub is_plain: bool,
+    /// Whether more was decided than its format, such as a sheet or a title to skip.
+    pub has_choices: bool,
 }
 
-/// `column` names the one that holds the items.
-pub fn read_file(path: &Path, column: Option<&str>) -> Result<Parsed> {
-    let parsed = read(path).and_then(|bytes| parse(&bytes, Some(path), column));
-    parsed.map_err(|error| anyhow!("cannot make a list from {}: {error}", path.display()))
+impl Reading {
+    /// `folder` is where the items will run.
+    pub fn file(&self, path: &Path, folder: &Path, give_up: &dyn Fn() -> bool) -> Result<Parsed> {
+        let parsed = read(path, give_up).and_then(|bytes| self.parse(&bytes, Some(path), folder));
+        parsed.map_err(|error| anyhow!("cannot make a list from {}: {error}", path.display()))
+    }
+
+    /// The extension of `name` decides the format. Where it says nothing, the content does. With no name, the bytes are
+    /// what a program printed, and are a table only if the caller says so.
+    pub fn parse(&self, bytes: &[u8], name: Option<&Path>, folder: &Path) -> Result<Parsed> {
+        ensure!(bytes.len() <= MAX_LIST_BYTES, TOO_LARGE);
+        let (list, mut notes) =
+            if workbook::recognises(bytes) { workbook::read(bytes, self)? } else { self.text(bytes, name, folder)? };
+        let has_choices = notes.len() > 1 || workbook::recognises(bytes);
+        // An empty item can do harm, as in `rm -r out/$item`, but its row's other columns may be what is wanted.
+        let empty = list.items().filter(|item| item.is_empty()).count();
+        notes
+            .extend((empty > 0).then(|| format!("{empty} {} empty", if empty == 1 { "item is" } else { "items are" })));
+        let is_plain = matches!(&notes[..], [only] if only == "lines" || only == "NUL-separated items");
+        Ok(Parsed { list, understood: notes.join(", "), is_plain, has_choices })
+    }
+
+    pub(super) fn column(&self) -> Option<&str> {
+        self.column.as_deref().map(str::trim).filter(|column| !column.is_empty())
+    }
+
+    fn text(&self, bytes: &[u8], name: Option<&Path>, folder: &Path) -> Result<(List, Notes)> {
+        ensure!(self.sheet.is_none(), "it is not a workbook, so it has no sheets. Leave out sheet.");
+        let extension = name.map(|name| name.extension().unwrap_or_default().to_string_lossy().to_lowercase());
+        let (extension, wants_table) = (extension.as_deref(), self.column().is_some() || self.header.is_some());
+        let (bytes, encoding) = text::decode(bytes, self.encoding.as_deref())?;
+        let bytes = if name.is_some() { text::unwrapped(&bytes) } else { &bytes };
+        let plain = || List::from_items(text::plain_items(bytes, folder));
+        if let Some(nul) = memchr::memchr(0, bytes) {
+            let is_stray = name.is_some() && !bytes.ends_with(b"\0") && bytes.contains(&b'\n');
+            let is_table = wants_table || matches!(extension, Some("csv" | "tsv"));
+            ensure!(!is_stray && !is_table, "line {} has a NUL byte. Remove it.", text::line_after(&bytes[..nul]));
+            return Ok((plain()?, vec!["NUL-separated items".into()]));
+        }
+        let (loose, exact) = (String::from_utf8_lossy(bytes), || text::utf8(bytes));
+        let table = |delimiter| table::read(exact()?, self, delimiter);
+        let json = |is_document| json::read(exact()?, self.column(), is_document);
+        let lines = |remark: &str| {
+            let remark = exact().map_or(" (not UTF-8, so kept as bytes: for text, give encoding)", |_| remark);
+            anyhow::Ok((plain()?, vec![format!("lines{remark}")]))
+        };
+        let (list, mut notes) = match extension {
+            None if !wants_table && let Some(list) = json::with_fields(&plain()?) => (list, vec!["JSON Lines".into()]),
+            None if !wants_table => lines("")?,
+            _ if loose.trim().is_empty() => (List::default(), vec!["an empty file".to_owned()]),
+            Some("json") => json(true)?,
+            Some("jsonl" | "ndjson") => json(false)?,
+            Some("csv") => table(b',')?,
+            Some("tsv" | "tab") => table(b'\t')?,
+            _ if self.header.is_none() && json::recognises(&loose) => json(false)?,
+            _ if wants_table => table(b',')?,
+            _ => match table::recognise(&loose) {
+                // Spreadsheets save tabs as .txt, but commas in such a file are more likely part of its lines.
+                Some(delimiter) if delimiter == b'\t' || extension != Some("txt") => table(delimiter)?,
+                Some(_) => lines(" (name a column to read it as a table)")?,
+                None => lines("")?,
+            },
+        };
+        notes.splice(1..1, encoding.map(str::to_owned));
+        Ok((list, notes))
+    }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>> {
-    let file = match open_at_once(path) {
-        Ok(file) => file,
-        Err(error) if error.kind() == ErrorKind::NotFound => bail!("there is no such file. Check the path."),
-        Err(error) => bail!("{error}."),
-    };
+fn read(path: &Path, give_up: &dyn Fn() -> bool) -> Result<Vec<u8>> {
+    ensure!(path.try_exists().unwrap_or(true), "there is no such file. Check the path.");
+    let file = open_at_once(path).map_err(|error| anyhow!("{error}."))?;
     let metadata = file.metadata()?;
     ensure!(!metadata.is_dir(), "it is a folder. To list its files, use a command such as find.");
     ensure!(metadata.is_file() || is_pipe(&metadata), "it is a device, not a file.");
@@ -44,56 +116,12 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 
     let mut bytes = Vec::with_capacity(metadata.len() as usize);
     let mut limited = (&file).take(MAX_LIST_BYTES as u64 + 1);
-    while let Err(error) = limited.read_to_end(&mut bytes) {
-        ensure!(error.kind() == ErrorKind::WouldBlock, "{error}.");
-        ensure!(
-            wait_for_input(&file, SILENCE),
-            "it is a pipe, and nothing came for 10 s. Save the list to a file first."
-        );
-    }
-    Ok(bytes)
-}
-
-/// The extension of `name` decides the format. Where it says nothing, the content does.
-pub fn parse(bytes: &[u8], name: Option<&Path>, column: Option<&str>) -> Result<Parsed> {
-    ensure!(bytes.len() <= MAX_LIST_BYTES, TOO_LARGE);
-    let column = column.map(str::trim).filter(|column| !column.is_empty());
-    let extension = name.and_then(Path::extension).map(|extension| extension.to_string_lossy().to_lowercase());
-    let extension = extension.as_deref().unwrap_or_default();
-    let (text, encoding) = match text::decode(bytes, name)? {
-        Decoded::Text { text, encoding } => (text, encoding),
-        Decoded::Names { separator } => {
-            ensure!(column.is_none(), "it is a plain list of names, which has no columns. Leave out column.");
-            let list = List::from_items(bytes.split(|&byte| byte == separator).filter(|name| !name.is_empty()))?;
-            let understood = if separator == 0 { "NUL-separated items" } else { "lines, not all UTF-8, kept as bytes" };
-            return Ok(Parsed { list, understood: understood.to_owned(), is_table: false });
+    loop {
+        // A pipe that has had no writer yet would read as empty.
+        if wait_for_input(&file, Duration::from_millis(50)) {
+            let Err(error) = limited.read_to_end(&mut bytes) else { return Ok(bytes) };
+            ensure!(error.kind() == ErrorKind::WouldBlock, "{error}.");
         }
-    };
-    let mut is_table = false;
-    let mut table = |column, delimiter| table::read(&text, column, delimiter).inspect(|_| is_table = true);
-    let (list, mut notes) = match extension {
-        _ if text.trim().is_empty() => (List::default(), vec!["an empty file".to_owned()]),
-        "json" => json::read(&text, column, true)?,
-        "jsonl" | "ndjson" => json::read(&text, column, false)?,
-        "csv" => table(column, ',')?,
-        "tsv" | "tab" => table(column, '\t')?,
-        _ if json::recognises(&text) => json::read(&text, column, false)?,
-        _ => match table::recognise(&text) {
-            _ if column.is_some() => table(column, ',')?,
-            // Spreadsheets save tabs as .txt, but commas in such a file are more likely part of its lines.
-            Some(delimiter) if delimiter == '\t' || extension != "txt" => table(None, delimiter)?,
-            Some(_) => (lines(&text)?, vec!["lines (name a column to read it as a table)".to_owned()]),
-            None => (lines(&text)?, vec!["lines".to_owned()]),
-        },
-    };
-    notes.splice(1..1, encoding.map(str::to_owned));
-    Ok(Parsed { list, understood: notes.join(", "), is_table })
-}
-
-fn lines(text: &str) -> Result<List> {
-    let mut list = List::default();
-    for (at, line) in text.lines().map(str::trim).enumerate().filter(|(_, line)| !line.is_empty()) {
-        list.push(&[line]).map_err(|error| anyhow!("line {}: {error}", at + 1))?;
+        ensure!(!give_up(), "it is a pipe, and its writer has not finished. Save the list to a file first.");
     }
-    Ok(list)
 }

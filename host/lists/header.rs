@@ -1,99 +1,143 @@
-//! Tells a table's header from the title above it and the data below.
+//! The header is the first row that is as wide as the table, unless that is set off like a title and the next is more
+//! like a header. Where this leaves doubt, the caller is asked.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
+use regex::RegexSet;
 
-use super::cells::{is_data, is_path, is_time, is_usual_name};
+use super::columns::excerpt;
 use super::records::Record;
 
-/// The first record that is as wide as the table, or the one that names `column`.
-pub fn find_header(sample: &[Record], column: Option<&str>) -> Result<usize> {
-    let width = width(sample);
-    let found = match width {
-        1 => header_of_one_column(sample),
-        _ => (0..sample.len()).find(|&at| !is_title(sample, at, width)).unwrap_or(0),
+/// What lists' first columns are mostly called.
+const USUAL_WORDS: &str = "# command dir directory file filename folder full host id item key link login name org \
+    owner package path project repo repository service source task url user username";
+
+/// The header's line, or 0 for one column that is plainly data.
+pub fn line(sample: &[Record], column: Option<&str>) -> Result<usize> {
+    let at = find(sample, column)?;
+    let (header, line) = (&sample[at], sample[at].line);
+    let is_like_below = |(position, cell): &(usize, &str)| {
+        let below = kinds_below(sample, at, *position);
+        let alike = below.iter().filter(|below| **below == kind(cell)).count();
+        kind(cell).is_some() && (alike * 2 > below.len() || below.is_empty() && *position == 0)
     };
+    let data = header.cells.iter().enumerate().find(is_like_below).filter(|_| column.is_none());
+    if let Some((_, cell)) = data.filter(|it| !has_usual_name(header) && (it.0 == 0 || !heads_data(sample, at))) {
+        let (cell, fix) = (excerpt(cell), "Give header: the header's line, or 0 if there is none.");
+        ensure!(sample.iter().all(|it| it.extent() == 1), "line {line} has {cell}, which looks like data. {fix}");
+        return Ok(0);
+    }
+    // Units, or further names, are words where every row has data.
+    let Some(next) = sample.get(at + 1).filter(|next| !next.is_rule()) else { return Ok(line) };
+    let names = names_of_data(sample, at + 1).collect::<HashSet<_>>().len();
+    let is_unnamed = next.cells[0].trim().is_empty() && !header.cells[0].trim().is_empty();
+    ensure!(names <= usize::from(!is_unnamed), "{} Every row below it is an item.", either(header, next));
+    Ok(line)
+}
+
+pub fn find(sample: &[Record], column: Option<&str>) -> Result<usize> {
+    let width = width(sample);
+    let is_wide = |at: &usize| sample[*at].extent() >= width && sample[*at].filled().count() >= (width - 1).min(2);
+    let mut at = (0..sample.len()).find(is_wide).unwrap_or(0);
     let names_column = |at: &usize| column.is_some_and(|column| sample[*at].names(column));
-    let named = (found..sample.len()).chain(0..found).find(names_column);
-    if let Some(named) = named.filter(|&at| at <= found || sample[at].filled().count() >= width) {
+    if let Some(named) = (at..sample.len()).filter(is_wide).chain(0..at).find(names_column) {
         return Ok(named);
     }
-    if let [first, second, _, ..] = &sample[found..]
-        && may_be_note(sample, found)
-        && is_sentence(first)
-        && !is_set_apart(sample, found + 1)
-        && !has_usual_name(first)
-    {
-        bail!("either line {} or line {} could be the header. Name the item's column.", first.line, second.line);
+    while let Some(next) = rival(sample, at, width) {
+        let merit = |at: usize| {
+            let (record, is_plain) = (&sample[at], is_plain(&sample[at], width));
+            (has_usual_name(record), heads_data(sample, at), is_plain, is_plain || !is_remark(record))
+        };
+        if is_wide(&next) && !is_remark(&sample[next]) && merit(next) <= merit(at) {
+            ensure!(merit(next) < merit(at), either(&sample[at], &sample[next]));
+            break;
+        }
+        at = next;
     }
-    let Some(above) = found.checked_sub(1).filter(|&above| !is_set_apart(sample, above)) else { return Ok(found) };
-    let (above, below) = (&sample[above], &sample[found]);
-    let holds_names = above.filled().all(|cell| !is_data(cell) && !cell.contains([' ', ':', '#']));
-    if (holds_names && above.filled().count() > 1) || is_prose_under_a_name(sample, found) {
-        bail!(
-            "line {} has {} cells and line {} only {}, so either could be the header. Name the item's column, or keep \
-             one header line that names every column and put quotes around a cell that holds the delimiter.",
-            below.line,
-            below.extent(),
-            above.line,
-            above.filled().count()
-        );
+    if let Some(above) = at.checked_sub(1).map(|above| &sample[above]).filter(|_| sample[at].gap == 0) {
+        let is_name = |cell: &str| kind(cell).is_none() && !cell.contains([' ', ':', '#']);
+        let starts_it = sample[at].cells[0].trim().is_empty() && !above.cells[0].trim().is_empty();
+        if above.filled().count() > 1 && (above.filled().all(is_name) || starts_it) || is_prose(sample, at) {
+            bail!("{} If a cell holds the delimiter, put quotes around it.", either(above, &sample[at]));
+        }
     }
-    Ok(found)
+    Ok(at)
+}
+
+fn either(one: &Record, other: &Record) -> String {
+    format!("either line {} or line {} could be the header. Give its number as header.", one.line, other.line)
+}
+
+/// The record that would be the header if the one at `at` were a title.
+fn rival(sample: &[Record], at: usize, width: usize) -> Option<usize> {
+    // Above one column, every line of a title is as wide as the table.
+    let lines = sample[at..].iter().take(if width == 1 { 4 } else { 1 }).take_while(|it| !is_plain(it, width)).count();
+    let is_set_off = |next: &usize| sample.get(next + 1).is_some_and(|after| sample[*next].gap > after.gap);
+    (at + 1..=at + lines)
+        .find(is_set_off)
+        .or(Some(at + 1).filter(|next| is_remark(&sample[at]) && *next < sample.len()))
 }
 
 /// Whether the record at `at` reads as one cell that holds the delimiter, such as `Smith, John`, under its column's name.
-pub fn is_prose_under_a_name(sample: &[Record], at: usize) -> bool {
-    let is_name = |cell: &str| !is_data(cell) && !cell.contains([':', '#']) && cell.split(' ').count() <= 3;
-    let is_header = |above: usize| {
-        sample[above].cells.len() == 1 && sample[above].filled().all(is_name) && !is_set_apart(sample, above)
-    };
-    let is_prose = is_sentence(&sample[at]) && !heads_data(sample, at) && !has_usual_name(&sample[at]);
-    at.checked_sub(1).is_some_and(is_header) && is_prose
+pub fn is_prose(sample: &[Record], at: usize) -> bool {
+    let is_name =
+        |above: &Record| above.cells.len() == 1 && !is_remark(above) && above.cells[0].split(' ').count() <= 3;
+    let is_sentence = sample[at].cells.iter().skip(1).any(|cell| cell.starts_with(' '));
+    at > 0
+        && sample[at].gap == 0
+        && is_name(&sample[at - 1])
+        && is_sentence
+        && !heads_data(sample, at)
+        && !has_usual_name(&sample[at])
 }
 
-/// The cell that shows the record at `at` to be a row like those below it, and no header.
-pub fn sign_of_a_row<'a>(sample: &'a [Record], at: usize) -> Option<&'a str> {
-    let record = &sample[at];
-    let mut cells = record.cells.iter().map(|cell| cell.trim()).enumerate().filter(|(_, cell)| !cell.is_empty());
-    let (position, first) = cells.next().filter(|(_, first)| !is_usual_name(first))?;
-    let is_like_below = |position, cell, test: fn(&str) -> bool| test(cell) && is_mostly(sample, at, position, test);
-    if is_like_below(position, first, is_data) {
-        return Some(first);
-    }
-    if record.extent() > 1 && heads_data(sample, at) {
-        return None;
-    }
-    if is_data(first) || is_like_below(position, first, is_path) {
-        return Some(first);
-    }
-    // Columns may well be named for years, dates or times, or be numbered in order.
-    let data: Vec<_> = cells.filter(|(position, cell)| is_like_below(*position, cell, is_data)).collect();
-    let is_numbered = data.len() > 2 && data.iter().map(|(_, cell)| cell.parse().unwrap_or(f64::NAN)).is_sorted();
-    let is_name = |(position, cell): &(usize, &str)| is_time(cell) && !is_mostly(sample, at, *position, is_time);
-    data.into_iter().find(|cell| !is_numbered && !is_name(cell)).map(|(_, cell)| cell)
-}
-
-/// Whether the record at `at` has a name above a column of data, which is the surest sign of a header.
+/// A name above a column of data is the surest sign of a header.
 fn heads_data(sample: &[Record], at: usize) -> bool {
-    let is_name = |cell: &str| !cell.trim().is_empty() && !is_data(cell) && !is_path(cell);
-    (sample[at].cells.iter().enumerate()).any(|(position, cell)| is_name(cell) && is_all(sample, at, position, is_data))
+    names_of_data(sample, at).next().is_some()
 }
 
-fn cells_below<'a>(sample: &'a [Record], at: usize, position: usize) -> Vec<&'a str> {
+fn names_of_data(sample: &[Record], at: usize) -> impl Iterator<Item = &str> {
+    let is_data = move |position| {
+        let below = kinds_below(sample, at, position);
+        !below.is_empty() && !below.contains(&None)
+    };
+    let cells = sample[at].cells.iter().map(str::trim).enumerate();
+    cells.filter(move |(position, cell)| !cell.is_empty() && kind(cell).is_none() && is_data(*position)).map(|it| it.1)
+}
+
+fn kinds_below(sample: &[Record], at: usize, position: usize) -> Vec<Option<usize>> {
     let cells = sample[at + 1..].iter().filter_map(|record| record.cells.get(position));
-    cells.map(|cell| cell.trim()).filter(|cell| !cell.is_empty()).take(10).collect()
+    cells.filter(|cell| !cell.trim().is_empty()).take(10).map(kind).collect()
 }
 
-fn is_all(sample: &[Record], at: usize, position: usize, test: fn(&str) -> bool) -> bool {
-    let cells = cells_below(sample, at, position);
-    !cells.is_empty() && cells.into_iter().all(test)
+/// A time, a number, or a path or address. Words have none.
+pub fn kind(cell: &str) -> Option<usize> {
+    static KINDS: LazyLock<RegexSet> = LazyLock::new(|| {
+        let time = r"^([-0-9./: TZ]*[-./ ])?((19|20)[0-9]{2}([-./ T][-+0-9./: TZ]*)?|[0-9]+[/:][0-9][-0-9./: TZ]*)$";
+        let path = r"^[^ ]*/[^ ]*$|^[^?:]*[^ .]\.[A-Za-z][A-Za-z0-9]{0,9}$";
+        RegexSet::new([time, r"^[-+]?[0-9][-0-9.,:/ TZ]*$", path]).expect("the patterns are valid")
+    });
+    KINDS.matches(cell.trim()).into_iter().next()
 }
 
-fn is_mostly(sample: &[Record], at: usize, position: usize, test: fn(&str) -> bool) -> bool {
-    let cells = cells_below(sample, at, position);
-    cells.iter().filter(|cell| test(cell)).count() * 2 > cells.len()
+/// Nothing but names, with no gap between them, and no space that would make them a sentence.
+fn is_plain(record: &Record, width: usize) -> bool {
+    let is_prose =
+        |cell: &str| if width == 1 { cell.trim_start_matches("# ").contains(' ') } else { cell.starts_with(' ') };
+    let mut cells = record.cells.iter().take(record.extent()).skip_while(|cell| cell.is_empty());
+    cells.all(|cell| !cell.is_empty() && kind(cell).is_none() && !is_prose(cell))
+}
+
+fn is_remark(record: &Record) -> bool {
+    let is_label = |first: &str| first.ends_with(':') && !record.filled().all(|cell| cell.ends_with(':'));
+    record.filled().next().is_some_and(|first| first.starts_with("# ") || is_label(first))
+}
+
+pub fn has_usual_name(record: &Record) -> bool {
+    let is_usual = |word: &str| USUAL_WORDS.split(' ').any(|usual| usual.eq_ignore_ascii_case(word));
+    record.filled().next().is_some_and(|first| first.split([' ', '_', '-', '.', '/']).all(is_usual))
 }
 
 fn width(sample: &[Record]) -> usize {
@@ -103,59 +147,6 @@ fn width(sample: &[Record]) -> usize {
         ([only], Some(last)) if only.cells.len() != last.cells.len() => 1,
         _ => commonest(wide.iter().map(|record| record.extent())).map_or(1, |(width, _)| width),
     }
-}
-
-fn is_title(sample: &[Record], at: usize, width: usize) -> bool {
-    let record = &sample[at];
-    let is_narrow = record.extent() < width || record.filled().count() < (width - 1).min(2);
-    let Some(next) = sample.get(at + 1).filter(|_| !is_narrow) else { return is_narrow || is_remark(record) };
-    // A line as wide as the table is its header, unless something sets it off from the next.
-    let is_label = record.filled().next().is_some_and(|first| first.ends_with(':'));
-    let differs = next.extent() < width
-        || record.filled().count() < next.filled().count()
-        || heads_data(sample, at + 1)
-        || (is_sentence(record) && (!is_sentence(next) || is_remark(record)))
-        || (is_remark(record) && (is_remark(next) || is_label))
-        || (width == 2 && record.filled().any(is_data))
-        || has_usual_name(next);
-    let names_columns = has_usual_name(record) && !has_usual_name(next) && !is_label;
-    (may_be_note(sample, at) || is_remark(record)) && differs && !names_columns
-}
-
-/// "Exported May 5, 2024" has two cells too, but a blank line and names follow it.
-fn may_be_note(sample: &[Record], at: usize) -> bool {
-    let has_data = |record: &Record| record.filled().any(is_data);
-    let record = &sample[at];
-    let has_gap = record.filled().count() < record.extent() && !record.cells[0].trim().is_empty();
-    (has_data(record) || is_sentence(record) || has_gap) && is_set_apart(sample, at) && !has_data(&sample[at + 1])
-}
-
-fn has_usual_name(record: &Record) -> bool {
-    record.filled().next().is_some_and(is_usual_name)
-}
-
-/// Width tells nothing here, so a title is a few lines of several words that end at the one blank line.
-fn header_of_one_column(sample: &[Record]) -> usize {
-    let mut gaps = (0..sample.len()).filter(|&at| is_set_apart(sample, at));
-    let is_phrase = |record: &Record| record.filled().any(|cell| cell.contains(' '));
-    match (gaps.next(), gaps.next()) {
-        (Some(gap @ 0..4), None) if gap + 2 < sample.len() && sample[..=gap].iter().all(is_phrase) => gap + 1,
-        _ => sample.iter().position(|record| !is_remark(record)).unwrap_or(0),
-    }
-}
-
-fn is_set_apart(sample: &[Record], at: usize) -> bool {
-    let breaks: usize = sample[at].cells.iter().map(|cell| cell.matches('\n').count()).sum();
-    sample.get(at + 1).is_some_and(|next| next.line > sample[at].line + breaks + 1)
-}
-
-fn is_remark(record: &Record) -> bool {
-    let is_label = |first: &str| first.ends_with(':') && !record.filled().skip(1).any(|cell| cell.ends_with(':'));
-    record.filled().next().is_some_and(|first| first.starts_with("# ") || record.extent() > 1 && is_label(first))
-}
-
-fn is_sentence(record: &Record) -> bool {
-    record.cells[1..].iter().any(|cell| cell.starts_with(' '))
 }
 
 /// The larger value on a tie, and how often it occurs.

@@ -5,9 +5,10 @@ use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde::de::IgnoredAny;
-use serde_json::Deserializer;
+use serde_json::{Deserializer, value::RawValue};
 
 use super::columns::{self, MAX_COLUMNS, Notes, excerpt};
+use super::text::line_after;
 use super::{List, MAX_ITEMS};
 
 /// Whether text that has no telling name is JSON. Lines such as `[x] done` or `{a,b}.txt` are not.
@@ -22,105 +23,106 @@ pub fn recognises(text: &str) -> bool {
     }
 }
 
-/// With `is_document`, a lone object is a wrapper around the list, as in `{"items": […]}`, and otherwise one row.
+/// `is_document` is false for a stream of values, as `jq` prints, where a lone object is more likely one row.
 pub fn read(text: &str, column: Option<&str>, is_document: bool) -> Result<(List, Notes)> {
-    let values = values(text)?;
+    // One past the limit is enough to refuse the list.
+    let values = Deserializer::from_str(text).into_iter().take(MAX_ITEMS + 1).map(|value| value.map(RawValue::get));
+    let values: Vec<_> = values.collect::<Result<_, _>>().map_err(|error| anyhow!("it is not valid JSON: {error}."))?;
+    let is_lone = |object: &str| is_document || object.contains('\n') || entries(object).count() == 1;
     let (values, format) = match values[..] {
-        [only] if only.starts_with('[') => (elements(only), "a JSON array".to_owned()),
-        [only] if only.starts_with('{') && (is_document || only.contains('\n')) => unwrap(only)?,
+        [only] if only.starts_with('[') => (children(only).take(MAX_ITEMS + 1).collect(), "a JSON array".to_owned()),
+        [only] if only.starts_with('{') && is_lone(only) => unwrap(only, is_document)?,
         _ => (values, "JSON Lines".to_owned()),
     };
-    let line = |value: &str| text[..value.as_ptr().addr() - text.as_ptr().addr()].matches('\n').count() + 1;
-    let is_object = |value: &str| value.starts_with('{');
-    let has_objects = values.first().is_some_and(|first| is_object(first));
-    if let Some(at) = values.iter().position(|value| is_object(value) != has_objects) {
-        bail!(
-            "value {} (line {}) is {}, but the first is {}an object. Make them all objects, or none.",
-            at + 1,
-            line(values[at]),
-            excerpt(values[at]),
-            if has_objects { "" } else { "not " }
-        );
+    let line = |value: &str| line_after(&text.as_bytes()[..value.as_ptr().addr() - text.as_ptr().addr()]);
+    let has_objects = values.first().is_some_and(|first| first.starts_with('{'));
+    if let Some(at) = values.iter().position(|value| value.starts_with('{') != has_objects) {
+        bail!("value {} (line {}) is not like the first. Make them all objects, or none.", at + 1, line(values[at]));
     }
-
-    let cell = |value| cell(value).map_err(|error| anyhow!("line {}: {error}", line(value)));
-    let mut list = List::default();
     if has_objects {
-        let (mut places, mut names) = (HashMap::new(), Vec::new());
-        for (key, _) in values.iter().flat_map(|object| entries(object)) {
-            places.entry(cell(key)?).or_insert_with_key(|key| {
-                names.push(key.to_string());
-                names.len() - 1
-            });
-            ensure!(names.len() <= MAX_COLUMNS, "its objects have more than 16,384 different keys, the limit.");
-        }
-        ensure!(!names.is_empty(), "its objects have no keys.");
-        let item_column = column.map_or(Ok(0), |column| columns::find(&names, column))?;
-        list = List::table(names, item_column);
-        for object in values {
-            let mut cells = vec![Cow::default(); places.len()];
-            for (key, value) in entries(object) {
-                cells[places[&cell(key)?]] = cell(value)?;
-            }
-            columns::push(&mut list, &cells.iter().map(|cell| cell.as_bytes()).collect::<Vec<_>>(), || line(object))?;
-        }
-    } else {
-        ensure!(
-            column.is_none() || values.is_empty(),
-            "it holds plain values, so it has no columns. Leave out column."
-        );
-        for value in values {
-            columns::push(&mut list, &[cell(value)?.as_bytes()], || line(value))?;
-        }
+        return Ok((rows(&values, column, false, line)?, vec![format]));
     }
-    let mut notes = vec![format];
-    columns::note_empty_items(&list, &mut notes);
-    Ok((list, notes))
+    ensure!(column.is_none() || values.is_empty(), "its plain values have no columns. Leave out column.");
+    let mut list = List::default();
+    values.iter().try_for_each(|value| columns::push(&mut list, &[cell(value)?.as_bytes()], || line(value)))?;
+    Ok((list, vec![format]))
 }
 
-fn unwrap(object: &str) -> Result<(Vec<&str>, String)> {
-    let arrays = entries(object).filter(|(_, value)| value.starts_with('['));
-    let arrays: Vec<_> = arrays.map(|(key, array)| (key.trim_matches('"'), array)).take(2).collect();
-    match arrays[..] {
-        [] => Ok((vec![object], "one JSON object".to_owned())),
-        [(key, array)] => Ok((elements(array), format!("the JSON array {}", excerpt(key)))),
-        [(one, _), (other, _), ..] => bail!(
-            "it is an object with several arrays, such as {} and {}. Save the one that you mean, as with jq.",
-            excerpt(one),
-            excerpt(other)
-        ),
+/// The same items with their keys as columns, if each is an object.
+pub fn with_fields(lines: &List) -> Option<List> {
+    let is_object = |line: &&str| line.starts_with('{') && serde_json::from_str::<IgnoredAny>(line).is_ok();
+    let objects: Option<Vec<_>> = lines.items().map(|line| str::from_utf8(line).ok().filter(is_object)).collect();
+    rows(&objects?, None, true, |_| 0).ok()
+}
+
+/// With `is_whole`, the item is the object itself, in a further column.
+fn rows(objects: &[&str], column: Option<&str>, is_whole: bool, line: impl Fn(&str) -> usize) -> Result<List> {
+    let (mut places, mut names) = (HashMap::new(), Vec::new());
+    for (key, _) in objects.iter().flat_map(|object| entries(object)) {
+        places.entry(cell(key)?).or_insert_with_key(|key| {
+            names.push(key.to_string());
+            names.len() - 1
+        });
+        ensure!(names.len() <= MAX_COLUMNS, "its objects have more than 16,384 different keys, the limit.");
     }
+    ensure!(!names.is_empty(), "its objects have no keys.");
+    let item_column = column.map_or(Ok(0), |column| columns::find(&names, column))?;
+    if is_whole {
+        names.insert(0, if places.contains_key("item") { "whole item" } else { "item" }.into());
+    }
+    let mut list = List::table(names, item_column);
+    for object in objects {
+        let mut cells = vec![Cow::default(); places.len()];
+        for (key, value) in entries(object) {
+            cells[places[&cell(key)?]] = cell(value)?;
+        }
+        let cells = is_whole.then_some(*object).into_iter().chain(cells.iter().map(|cell| &**cell));
+        columns::push(&mut list, &cells.collect::<Vec<_>>(), || line(object))?;
+    }
+    Ok(list)
+}
+
+/// A lone object is a wrapper around the list, as `{"count": 2, "rows": […]}` is, or a record with fields of its own.
+fn unwrap(object: &str, is_document: bool) -> Result<(Vec<&str>, String)> {
+    let arrays = arrays(object, 8);
+    let count = arrays.first().map(|(_, array)| children(array).count().to_string());
+    let has_fields = entries(object).any(|(_, it)| !it.starts_with(['[', '{']) && Some(it) != count.as_deref());
+    let holds_rows = |it: &(&str, &str)| children(it.1).next().map_or(is_document, |first| first.starts_with('{'));
+    if arrays.is_empty() || has_fields && !arrays.iter().any(holds_rows) {
+        return Ok((vec![object], "one JSON object".to_owned()));
+    }
+    let (key, fix) = (excerpt(arrays[0].0.trim_matches('"')), "Print the record or the array alone, as with jq -c.");
+    ensure!(arrays.len() == 1, "it is an object with several arrays, such as {key}. Save one alone, as with jq.");
+    ensure!(is_document || !has_text(object), "it is one record, or a wrapper around {key}. {fix}");
+    Ok((children(arrays[0].1).take(MAX_ITEMS + 1).collect(), format!("the JSON array {key}")))
+}
+
+/// An object's arrays with their keys, or if it is only a shell around other objects, theirs.
+fn arrays(object: &str, depth: usize) -> Vec<(&str, &str)> {
+    let own: Vec<_> = entries(object).filter(|(_, value)| value.starts_with('[')).collect();
+    if !own.is_empty() || depth == 0 || has_text(object) {
+        return own;
+    }
+    entries(object).filter(|(_, value)| value.starts_with('{')).flat_map(|(_, it)| arrays(it, depth - 1)).collect()
+}
+
+fn has_text(object: &str) -> bool {
+    entries(object).any(|(_, value)| value.starts_with('"'))
 }
 
 fn cell(value: &str) -> Result<Cow<'_, str>> {
     Ok(match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        None if value == "null" => Cow::default(),
-        None => value.into(),
+        None => if value == "null" { "" } else { value }.into(),
         Some(text) if !text.contains('\\') => text.into(),
-        Some(text) => match serde_json::from_str::<String>(value) {
-            Ok(text) => text.into(),
-            Err(_) => bail!("the string {} has half of a surrogate pair. Remove it.", excerpt(text)),
-        },
+        Some(text) => serde_json::from_str(value).map_err(|_| anyhow!("{} has half a character.", excerpt(text)))?,
     })
-}
-
-/// The values that follow one another in `text`, as written. One past the limit is enough to refuse the list.
-fn values(text: &str) -> Result<Vec<&str>> {
-    let mut stream = Deserializer::from_str(text).into_iter::<IgnoredAny>();
-    let (mut values, mut start) = (Vec::new(), 0);
-    while let Some(value) = stream.next().filter(|_| values.len() <= MAX_ITEMS) {
-        value.map_err(|error| anyhow!("it is not valid JSON: {error}. Mend it there."))?;
-        values.push(text[start..stream.byte_offset()].trim_start());
-        start = stream.byte_offset();
-    }
-    Ok(values)
 }
 
 /// What a valid array holds, as written. For an object, keys and values alternate.
 fn children(value: &str) -> impl Iterator<Item = &str> {
     let mut rest = &value[1..];
     std::iter::from_fn(move || {
-        rest = rest.trim_start_matches([' ', '\t', '\n', ',', ':']);
+        rest = rest.trim_start_matches([' ', '\t', '\n', '\r', ',', ':']);
         let mut stream = Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         stream.next()?.ok()?;
         let child;
@@ -132,8 +134,4 @@ fn children(value: &str) -> impl Iterator<Item = &str> {
 fn entries(object: &str) -> impl Iterator<Item = (&str, &str)> {
     let mut children = children(object);
     std::iter::from_fn(move || children.next().zip(children.next()))
-}
-
-fn elements(array: &str) -> Vec<&str> {
-    children(array).take(MAX_ITEMS + 1).collect()
 }

@@ -1,23 +1,29 @@
-//! Splits delimited text into records.
-//!
-//! The `csv` crate never fails: it reads `"Heat" (1995)` as `Heat (1995)`, and after a quote that is never closed it
-//! takes the rest of the file for one cell. Here the former stays as typed and the latter is an error.
+//! Delimited text as records. The `csv` crate never fails: after a stray quote it takes the rows that follow for one
+//! cell, so what it gives is held against what was written.
 
-use std::borrow::Cow;
+use anyhow::{Result, anyhow};
+use csv::{ReaderBuilder, StringRecord};
 
-use anyhow::{Result, bail, ensure};
+use super::columns::same_name;
+use super::text::line_after;
 
-use super::columns::{MAX_COLUMNS, same_name};
-
-pub struct Record<'a> {
+#[derive(Default)]
+pub struct Record {
     pub line: usize,
-    pub cells: Vec<Cow<'a, str>>,
+    /// How many blank lines are above it.
+    pub gap: usize,
+    pub cells: StringRecord,
 }
 
-impl Record<'_> {
+impl Record {
     /// How many cells there are, up to the last that is not blank.
     pub fn extent(&self) -> usize {
-        self.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1)
+        self.cells.len() - self.cells.iter().rev().take_while(|cell| cell.trim().is_empty()).count()
+    }
+
+    /// The line under the header of a table in Markdown, whose cells are padded too.
+    pub fn is_rule(&self) -> bool {
+        self.cells.as_slice().contains("--") && self.filled().all(|cell| cell.chars().all(|c| "-:+".contains(c)))
     }
 
     pub fn names(&self, column: &str) -> bool {
@@ -25,82 +31,63 @@ impl Record<'_> {
     }
 
     pub fn filled(&self) -> impl Iterator<Item = &str> {
-        self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
+        self.cells.iter().map(str::trim).filter(|cell| !cell.is_empty())
     }
 }
 
-/// Yields those that are not blank.
-#[derive(Clone)]
-pub struct Records<'a> {
-    rest: &'a str,
-    line: usize,
-    delimiter: char,
-}
-
-impl<'a> Records<'a> {
-    pub fn new(text: &'a str, first_line: usize, delimiter: char) -> Self {
-        Self { rest: text, line: first_line, delimiter }
-    }
-
-    fn record(&mut self) -> Result<Record<'a>> {
-        let mut record = Record { line: self.line, cells: Vec::new() };
+/// Those that are not blank.
+pub fn records(mut text: &str, delimiter: u8) -> impl Iterator<Item = Result<Record>> {
+    let open = move |text, quoting| {
+        let mut builder = ReaderBuilder::new();
+        builder.has_headers(false).flexible(true).delimiter(delimiter).quoting(quoting).from_reader(str::as_bytes(text))
+    };
+    let (mut reader, mut quoting, mut read, mut line, mut above) = (open(text, true), true, 0, 1, 1);
+    std::iter::from_fn(move || {
         loop {
-            ensure!(record.cells.len() < MAX_COLUMNS, "line {} has more than 16,384 cells, the limit.", record.line);
-            let cell = self.quoted_cell()?.unwrap_or_else(|| {
-                let (cell, rest) =
-                    self.rest.split_at(self.rest.find([self.delimiter, '\n']).unwrap_or(self.rest.len()));
-                self.rest = rest;
-                cell.into()
-            });
-            record.cells.push(cell);
-            let more = self.rest.starts_with(self.delimiter);
-            self.rest = self.rest.get(1..).unwrap_or_default();
-            if !more {
-                self.line += 1;
-                return Ok(record);
+            let mut cells = StringRecord::new();
+            reader.read_record(&mut cells).ok().filter(|more| *more)?;
+            let piece = text[read..reader.position().byte() as usize].trim_end_matches(['\r', '\n']);
+            let (ends, written) = piece.split_at(piece.len() - piece.trim_start_matches(['\r', '\n']).len());
+            (line, read) = (line + line_after(ends.as_bytes()) - 1, read + ends.len());
+            let is_quoted = quoting && written.contains('"');
+            let typed = if is_quoted { as_typed(written, &cells, delimiter.into()) } else { Some(cells) };
+            // Joining files leaves a BOM at the start of a line, and most programs that write tabs quote nothing.
+            if written.starts_with('\u{feff}') || typed.is_none() && delimiter == b'\t' {
+                quoting &= written.starts_with('\u{feff}');
+                (text, read) = (text[read..].trim_start_matches('\u{feff}'), 0);
+                reader = open(text, quoting);
+                continue;
+            }
+            let Some(cells) = typed else {
+                return Some(Err(anyhow!("line {line} has a \" that is not closed. Close it, or double it.")));
+            };
+            let record = Record { line, gap: line.saturating_sub(above), cells };
+            (line, read) = (line + line_after(written.as_bytes()) - 1, read + written.len());
+            if record.extent() > 0 {
+                above = line + 1;
+                return Some(Ok(record));
             }
         }
-    }
-
-    fn quoted_cell(&mut self) -> Result<Option<Cow<'a, str>>> {
-        let Some(inside) = self.rest.trim_start_matches(' ').strip_prefix('"') else { return Ok(None) };
-        let mut quotes = inside.match_indices('"').map(|(at, _)| at);
-        let mut closing = quotes.next();
-        while closing.is_some_and(|at| inside[at + 1..].starts_with('"')) {
-            closing = quotes.nth(1);
-        }
-        let (cell, rest) =
-            closing.map_or((inside, None), |at| (&inside[..at], Some(inside[at + 1..].trim_start_matches(' '))));
-        match rest {
-            Some(rest) if rest.is_empty() || rest.starts_with([self.delimiter, '\n']) => {
-                self.rest = rest;
-                self.line += cell.matches('\n').count();
-                Ok(Some(if cell.contains('"') { cell.replace("\"\"", "\"").into() } else { cell.into() }))
-            }
-            Some(_) if !cell.contains([self.delimiter, '\n']) => Ok(None),
-            // Most programs that write tabs quote nothing.
-            _ if self.delimiter == '\t' => Ok(None),
-            _ => {
-                bail!("line {} has a \" that is not closed at the end of its cell. Close it, or double it.", self.line)
-            }
-        }
-    }
+    })
 }
 
-impl<'a> Iterator for Records<'a> {
-    type Item = Result<Record<'a>>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        while !self.rest.is_empty() {
-            match self.record() {
-                Ok(record) if record.extent() == 0 => {}
-                Ok(record) => return Some(Ok(record)),
-                Err(error) => {
-                    self.rest = "";
-                    return Some(Err(error));
-                }
-            }
+/// The cells, with one such as `"Heat" (1995)` as it was typed. `None` if a stray quote has swallowed others.
+fn as_typed(mut written: &str, cells: &StringRecord, delimiter: char) -> Option<StringRecord> {
+    let (mut typed, edges) = (StringRecord::new(), [delimiter, '\n', '\r']);
+    for cell in cells {
+        // Two ditto marks make a well-formed cell of all that lies between them.
+        let is_ditto = cell.starts_with(edges) && cell.ends_with(edges) && cell.trim_matches(delimiter) != cell;
+        if is_ditto && (delimiter == '\t' || cell.contains(['\n', '\r'])) {
+            return None;
         }
-        None
+        let quoted = |cell| Some((cell, written.strip_prefix(&format!("\"{}\"", str::replace(cell, '"', "\"\"")))?));
+        let bare = written.split_at(written.find(delimiter).unwrap_or(written.len()));
+        let is_open = bare.0.starts_with('"') && bare.0.matches('"').count() == 1;
+        let (cell, rest) = (quoted(cell).or_else(|| quoted(cell.trim_end_matches(' '))))
+            .map(|(cell, rest)| (cell, rest.trim_start_matches(' ')))
+            .or(Some(bare).filter(|_| !is_open && !cell.contains(edges)))?;
+        typed.push_field(cell);
+        written = rest.strip_prefix(delimiter).unwrap_or(rest);
     }
+    Some(typed)
 }

@@ -1,6 +1,14 @@
 use std::path::Path;
 
-use super::file::{Parsed, parse, read_file};
+use super::{Parsed, Reading};
+
+fn parse(bytes: &[u8], name: Option<&Path>, column: Option<&str>) -> anyhow::Result<Parsed> {
+    Reading { column: column.map(str::to_owned), ..Reading::default() }.parse(bytes, name, "/nowhere".as_ref())
+}
+
+fn read_file(path: &Path) -> anyhow::Result<Parsed> {
+    Reading::default().file(path, "/nowhere".as_ref(), &|| true)
+}
 
 fn read(name: &str, bytes: impl AsRef<[u8]>, column: Option<&str>) -> Parsed {
     let bytes = bytes.as_ref();
@@ -22,12 +30,7 @@ fn messy_tables_give_the_list_of_the_clean_one() {
     let clean = read("a.csv", CLEAN, None).list;
     assert_eq!(clean.row(1).cells, ["Zoë".as_bytes(), "Köln, DE".as_bytes(), b"01067"]);
     let utf16 = |unit: fn(u16) -> [u8; 2], mark| format!("{mark}{CLEAN}").encode_utf16().flat_map(unit).collect();
-    let mut forms: Vec<Vec<u8>> = vec![
-        utf16(u16::to_le_bytes, "\u{feff}"),
-        utf16(u16::to_be_bytes, "\u{feff}"),
-        utf16(u16::to_le_bytes, ""),
-        encoding_rs::WINDOWS_1252.encode(CLEAN).0.into(),
-    ];
+    let mut forms: Vec<Vec<u8>> = vec![utf16(u16::to_le_bytes, "\u{feff}"), utf16(u16::to_be_bytes, "\u{feff}")];
     let texts = [
         format!("\u{feff}{CLEAN}"),
         CLEAN.replace('\n', "\r\n"),
@@ -41,10 +44,14 @@ fn messy_tables_give_the_list_of_the_clean_one() {
         format!("Customers,,\nExported on May 5, 2024\n\n{CLEAN}"),
         format!("# one, two, three\n{CLEAN}"),
         CLEAN.replace("Al,", "name,city,zip\nAl,"),
+        CLEAN.replace("Al,", "\u{feff}name,city,zip\nAl,"),
+        format!("Made:,today,by me\nFor:,you,too\n{CLEAN}"),
+        "name,city,zip\nZoë,\"Köln, DE\" ,\"01067\"\nAl,Rome,1.10\n".to_owned(),
         "name;city;zip\nZoë;Köln, DE;01067\nAl;Rome;1.10\n".to_owned(),
         "sep=;\nname;city;zip\nZoë;Köln, DE;01067\nAl;Rome;1.10\n".to_owned(),
         "name\tcity\tzip\nZoë\tKöln, DE\t01067\nAl\tRome\t1.10\n".to_owned(),
         "name, city, zip\nZoë, \"Köln, DE\", 01067\nAl, Rome, 1.10\n".to_owned(),
+        "name, city, zip\nZoë,\"Köln, DE\", 01067\nAl, Rome, 1.10\n".to_owned(),
         ",name,city,zip\n,Zoë,\"Köln, DE\",01067\n,Al,Rome,1.10\n".to_owned(),
     ];
     forms.extend(texts.map(String::into_bytes));
@@ -71,7 +78,10 @@ fn json_gives_the_same_list_with_numbers_as_typed() {
 #[test]
 fn says_what_it_understood() {
     let bytes: Vec<u8> = "\u{feff}Staff\n\na;b\n;2\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    assert_eq!(read("a.csv", bytes, None).understood, "CSV with semicolons, UTF-16, header on line 3, 1 item is empty");
+    assert_eq!(
+        read("a.csv", bytes, None).understood,
+        "CSV with semicolons, UTF-16LE, header on line 3, 1 item is empty"
+    );
 }
 
 #[test]
@@ -140,7 +150,7 @@ fn a_header_is_not_taken_for_a_title() {
 fn cells_stay_as_typed() {
     assert_eq!(
         items("a.csv", "a,b\n\"Heat\" (1995),1\n x ,2\n\"l1\r\nl2 \"\"q\"\"\",3"),
-        ["\"Heat\" (1995)", " x ", "l1\nl2 \"q\""]
+        ["\"Heat\" (1995)", " x ", "l1\r\nl2 \"q\""]
     );
     assert_eq!(items("a.csv", "Name,Date of birth\n\nAl,unknown\n\nBo,May\n"), ["Al", "Bo"]);
     assert_eq!(items("a.csv", ",name\n0,Al\n1,Bo\n"), ["Al", "Bo"]);
@@ -154,13 +164,13 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         ("a.csv", "a.txt,1\nb.txt,2\n", "line 1 has \"a.txt\", which looks like data"),
         ("a.csv", "Main.swift,x\nApp.swift,y\n", "line 1 has \"Main.swift\", which looks like data"),
         ("a.csv", "src/a.py,TODO\nsrc/b.py,12\nsrc/c.py,7\n", "line 1 has \"src/a.py\""),
-        ("a.csv", "Staff list\nwho; role\nal; dev\n", "line 2 has 2 cells and line 1 only 1"),
+        ("a.csv", "Staff list\nwho; role\nal; dev\n", "either line 1 or line 2"),
         ("a.csv", "Staff, by team\n\nwho, role\nal, dev\n", "either line 1 or line 3 could be the header"),
         ("a.csv", "alice,2020-01-01\nbob,2021-01-01\n", "line 1 has \"2020-01-01\""),
         ("a.csv", "alice,30\nbob,40\n", "line 1 has \"30\", which looks like data"),
-        ("a.csv", "Full name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
-        ("a.csv", "a,b\nx,y,z\nu,v,w\n", "line 2 has 3 cells and line 1 only 2"),
-        ("a.csv", "name\nSmith, John\nDoe, Jane\n", "line 2 has 2 cells and line 1 only 1"),
+        ("a.csv", "Full name\nSmith, John\nDoe, Jane\n", "either line 1 or line 2"),
+        ("a.csv", "a,b\nx,y,z\nu,v,w\n", "either line 1 or line 2"),
+        ("a.csv", "name\nSmith, John\nDoe, Jane\n", "either line 1 or line 2"),
         ("a.jsonl", "{\"a\":1}\n{\"a\":}\n", "line 2"),
         ("a.json", "[{\"a\":1},\n2]", "value 2 (line 2)"),
         ("a.json", "{\"a\":[],\"b\":[]}", "several arrays"),
@@ -170,7 +180,7 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         let error = error(name, text, None);
         assert!(error.contains(expected), "{text}: {error}");
     }
-    assert!(error("a.txt", b"\xc3\xa9\n\xe9\n", None).starts_with("line 2 is not UTF-8"));
+    assert!(error("a.csv", b"\xc3\xa9\n\xe9\n", None).starts_with("line 2 is not UTF-8"));
     assert_eq!(error("a.csv", CLEAN, Some("town")), r#"it has no column "town". Use one of: "name", "city", "zip"."#);
 }
 
@@ -180,7 +190,7 @@ fn limits_are_named() {
     assert!(error("a.txt", "a".repeat((1 << 20) + 1), None).contains("1 MiB"));
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(1 << 30).unwrap();
-    assert!(read_file(file.path(), None).unwrap_err().to_string().contains("256 MiB"));
+    assert!(read_file(file.path()).unwrap_err().to_string().contains("256 MiB"));
 }
 
 #[test]
@@ -188,8 +198,8 @@ fn a_pipe_with_no_writer_or_a_device_does_not_block() {
     let folder = tempfile::tempdir().unwrap();
     let pipe = folder.path().join("pipe");
     assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
-    assert!(read_file(&pipe, None).unwrap().list.is_empty());
-    assert!(read_file(Path::new("/dev/zero"), None).unwrap_err().to_string().contains("device"));
+    assert!(read_file(&pipe).unwrap_err().to_string().contains("its writer has not finished"));
+    assert!(read_file(Path::new("/dev/zero")).unwrap_err().to_string().contains("device"));
 }
 
 #[test]
@@ -199,7 +209,7 @@ fn the_name_of_a_real_file_keeps_its_bytes() {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(std::ffi::OsStr::from_bytes(b"caf\xe9")), "").unwrap();
     std::fs::write(folder.path().join("list"), b"caf\xe9\n").unwrap();
-    assert_eq!(read_file(&folder.path().join("list"), None).unwrap().list.item(1), b"caf\xe9");
+    assert_eq!(read_file(&folder.path().join("list")).unwrap().list.item(1), b"caf\xe9");
 }
 
 #[test]

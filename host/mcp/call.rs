@@ -85,6 +85,13 @@ impl Call {
         time.min(self.deadline.unwrap_or(Duration::MAX))
     }
 
+    /// Whether to stop making a list. A short `wait_seconds` setting is for runs, which go on after the reply; this
+    /// work would be lost.
+    pub fn is_overdue(&self) -> bool {
+        let patience = self.longest_wait.map_or(Duration::MAX, |longest| longest.max(Duration::from_secs(50)));
+        self.is_cancelled() || self.engine.is_closed() || self.began.elapsed() > self.in_time(patience)
+    }
+
     /// `wait_seconds`, or else `default`, and at most the longest wait.
     pub fn patience(&self, default: Duration) -> Duration {
         let asked = self.arguments.get("wait_seconds").as_f64();

@@ -1,21 +1,19 @@
 //! The tools that make and keep lists.
 
 use std::cell::Cell;
-use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::call::{Call, LIST_ID, RUN_ID, Reply};
 use super::tool::{Effect, Tool};
-use crate::lists::{self, List, MAX_ITEMS, MAX_LIST_BYTES, printed_items};
+use crate::lists::{List, MAX_ITEMS, MAX_LIST_BYTES, Parsed, Reading};
 use crate::process::{Ending, capture};
-use crate::run::params::{FROM_0, FROM_1, Kind, Param, STATUS, optional, required};
-use crate::run::{Stream, seconds};
+use crate::run::params::{FROM_0, FROM_1, Kind, MATCH, Param, READING, STATUS, optional, required};
+use crate::run::seconds;
 use crate::system::lock;
 use crate::view::text::{clip, printable};
-use crate::view::{self, Filter, View};
+use crate::view::{self, Filter};
 
 /// Its limit is for an array that comes inside a string.
 const ITEMS: Param = Param { longest: 4 << 20, ..required("items", Kind::Texts, "") };
@@ -32,29 +30,36 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "create_list_from_shell",
         description: "Make a list from what a shell command prints, such as `git ls-files -z '*.ts'`: an item per \
-            non-blank line, or per NUL if there is one. No output makes no list. A non-zero exit is reported.",
-        params: &[&[
-            required("command", Kind::Text, ""),
-            optional("cwd", Kind::Text, "Folder to run in, also for the list's runs. Default: the server's"),
-        ]],
+            non-blank line, or per NUL if there is one. With column or header, a table; \
+            lines of JSON objects have their keys as fields. No output makes no list. A non-zero exit is reported.",
+        params: &[
+            &[
+                required("command", Kind::Text, ""),
+                optional("cwd", Kind::Text, "Folder to run in, also for the list's runs. Default: the server's"),
+            ],
+            READING,
+        ],
         effect: Effect::Runs,
         handler: from_shell,
     },
     Tool {
         name: "create_list_from_file",
-        description: "Make a list from a file of lines, CSV, TSV, a JSON array or JSON Lines. A table's columns become \
-            ${item.COLUMN} in commands and {{item.COLUMN}} in prompts.",
-        params: &[&[
-            required("path", Kind::Text, ""),
-            optional("column", Kind::Text, "The column that is the item. Default: the first"),
-        ]],
+        description: "Make a list from a file of lines, CSV, TSV, a JSON array, JSON Lines or a workbook. A table's \
+            columns become ${item.COLUMN} in commands and {{item.COLUMN}} in prompts; {{item.COLUMN.KEY}} reaches into JSON.",
+        params: &[&[required("path", Kind::Text, "")], READING],
         effect: Effect::Adds,
         handler: from_file,
     },
     Tool {
         name: "create_list_from_run",
-        description: "Make a list from a run's items, such as the failed ones, or from the lines that they printed.",
-        params: &[&[RUN_ID, STATUS, optional("from_output", Kind::Switch, "Take the printed lines, not the items")]],
+        description: "Make a list from a run's items, such as the failed ones, or from the lines that they printed. \
+            Items keep their results, as in {{item.output}} and each field of an answer.",
+        params: &[&[
+            RUN_ID,
+            STATUS,
+            MATCH,
+            optional("from_output", Kind::Switch, "Take the printed lines, not the items"),
+        ]],
         effect: Effect::Adds,
         handler: from_run,
     },
@@ -95,25 +100,22 @@ fn given_items(call: &Call) -> Result<List> {
 fn create(call: &Call) -> Result<Reply> {
     let list = given_items(call)?;
     let kept = lock(&call.shelf).add(list, call.engine.env.cwd.clone(), false);
-    Ok(Reply::Text(view::lists::created(&kept.id, &kept.list)))
+    Ok(Reply::Text(view::lists::created(&kept.id, &kept.list, "")))
 }
 
 /// For a list whose items the caller has not seen.
 fn keep_and_show(call: &Call, list: List, made_in: PathBuf, remark: &str) -> Reply {
     let kept = lock(&call.shelf).add(list, made_in, call.arguments.get("cwd").is_string());
-    Reply::Text(view::lists::created(&kept.id, &kept.list) + remark + &view::lists::first_few(&kept.list))
+    Reply::Text(view::lists::created(&kept.id, &kept.list, remark) + &view::lists::first_few(&kept.list))
 }
 
 fn from_shell(call: &Call) -> Result<Reply> {
     let engine = &call.engine;
     let cwd = engine.folder(call.arguments.get("cwd").as_str().map(Path::new), &engine.env.cwd)?;
-    // A short `wait_seconds` setting is for runs, which go on after the reply. This command would be lost.
-    let patience = call.longest_wait.map_or(Duration::MAX, |longest| longest.max(Duration::from_secs(50)));
-    let patience = call.in_time(patience);
     let beats = Cell::new(0);
     let give_up = || {
         call.heartbeat(&beats);
-        call.is_cancelled() || engine.is_closed() || call.began.elapsed() > patience
+        call.is_overdue()
     };
     let most = (MAX_LIST_BYTES + 2 * MAX_ITEMS) as u64;
     let output = capture(
@@ -135,7 +137,8 @@ fn from_shell(call: &Call) -> Result<Reply> {
     };
     let stderr = clip(&printable(output.stderr.as_bytes()), 1000);
     let stderr = if stderr.is_empty() { stderr } else { format!("\nstderr: {stderr}") };
-    let list = List::from_items(printed_items(&output.stdout))?;
+    let parsed = call.arguments.parse::<Reading>()?.parse(&output.stdout, None, &cwd);
+    let Parsed { list, understood, is_plain, .. } = parsed.context("cannot make a list from the command's output")?;
     if list.is_empty() {
         let how = failure.as_ref().map(|failure| format!("{failure} and ")).unwrap_or_default();
         ensure!(
@@ -149,42 +152,25 @@ fn from_shell(call: &Call) -> Result<Reply> {
         )));
     }
     let warning = failure.map(|failure| format!("\nWarning: the command {failure}, so the list may be partial."));
-    Ok(keep_and_show(call, list, cwd, &(warning.unwrap_or_default() + &stderr)))
+    let read = if is_plain { String::new() } else { format!(" Read as {understood}.") };
+    Ok(keep_and_show(call, list, cwd, &(read + &warning.unwrap_or_default() + &stderr)))
 }
 
 fn from_file(call: &Call) -> Result<Reply> {
     let env = &call.engine.env;
     let path = env.resolve(call.arguments.text("path").as_ref(), &env.cwd);
-    let parsed = lists::read_file(&path, call.arguments.get("column").as_str())?;
+    let parsed = call.arguments.parse::<Reading>()?.file(&path, &env.cwd, &|| call.is_overdue())?;
     Ok(keep_and_show(call, parsed.list, env.cwd.clone(), &format!(" Read as {}.", parsed.understood)))
 }
 
 fn from_run(call: &Call) -> Result<Reply> {
-    let (run, filter) = (call.run()?, call.arguments.parse::<Filter>()?);
+    let run = call.run()?;
     let view = call.view(&run);
-    let list = if call.arguments.is_on("from_output") {
-        printed_lines(&view, &filter)?
-    } else {
-        run.items_where(|item| filter.passes(item))?
-    };
-    let remark = if view.state.is_active() { " The run is still going, so more may follow." } else { "" };
-    Ok(keep_and_show(call, list, run.spec.cwd.clone(), remark))
-}
-
-fn printed_lines(view: &View, filter: &Filter) -> Result<List> {
-    let mut list = List::default();
-    for (index, item) in view.state.items().filter(|(_, item)| filter.passes(item)) {
-        let source = match item.answer() {
-            Some(answer) => view.run.open_answer(answer)?,
-            None if view.may_have(index, Stream::Stdout) => view.open(index, Stream::Stdout)?,
-            None => continue,
-        };
-        let mut printed = Vec::new();
-        source.take(MAX_LIST_BYTES as u64 + 1).read_to_end(&mut printed)?;
-        ensure!(printed.len() <= MAX_LIST_BYTES, "item {index} printed more than a list holds (256 MiB).");
-        printed_items(&printed).try_for_each(|line| list.push(&[line]))?;
-    }
-    Ok(list)
+    let chosen: Vec<_> = view.select(&call.arguments.parse()?, usize::MAX)?.items.iter().map(|item| item.0).collect();
+    let (list, remark) =
+        if call.arguments.is_on("from_output") { view.printed_lines(&chosen)? } else { view.list_of(&chosen)? };
+    let going = if view.state.is_active() { " The run is still going, so more may follow." } else { "" };
+    Ok(keep_and_show(call, list, run.spec.cwd.clone(), &(remark + going)))
 }
 
 fn get(call: &Call) -> Result<Reply> {

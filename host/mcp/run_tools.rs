@@ -94,9 +94,10 @@ pub const TOOLS: &[Tool] = &[
 
 fn start(call: &Call) -> Result<Reply> {
     let kept = lock(&call.shelf).get(call.arguments.text("list_id"))?;
-    let options = call.arguments.parse()?;
+    let options: RunOptions = call.arguments.parse()?;
     require_project(call, &kept, &options)?;
-    match call.engine.start(&call.settings, &kept.list, &kept.made_in, options, &|| call.is_unwanted())? {
+    let list = view::for_run(kept.list, &options)?;
+    match call.engine.start(&call.settings, &list, &kept.made_in, options, &|| call.is_unwanted())? {
         Started::DryRun(preview) if call.wants_json() => Reply::json(&view::preview_json(&preview)),
         Started::DryRun(preview) => Ok(Reply::Text(view::preview_text(&preview, call.settings.max_reply_bytes))),
         Started::Run(run) => {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::field::Field;
+use super::field::{Field, Fields, OPERATORS};
 use super::guard::Guard;
 use super::holes::{Text, is_reserved};
 use super::javascript::spare_own_variable;
@@ -24,6 +24,7 @@ pub struct Command {
     readable: Text,
     direct: Option<Vec<Text>>,
     guards: Vec<Guard>,
+    fields: Fields,
     is_constant: bool,
 }
 
@@ -58,8 +59,9 @@ impl Command {
         if let Some(c) = text.chars().find(|&c| c == '\0' || is_reserved(c)) {
             bail!("the command has the character U+{:04X}, which it may not. Write it with printf.", u32::from(c));
         }
-        let (text, fields) = name_fields(&spare_own_variable(text), columns)?;
-        let mut rewriter = Rewriter::new(fields, is_set, role == Role::Check);
+        let mut fields = Fields::new(columns);
+        let (text, variables) = name_fields(&spare_own_variable(text), &mut fields)?;
+        let mut rewriter = Rewriter::new(variables, is_set, role == Role::Check);
         let script = rewriter.script(&text, Style::Variables)?;
         let mentions_item = !rewriter.flow.mentioned.is_empty();
         ensure!(
@@ -72,7 +74,7 @@ impl Command {
         let guards = std::mem::take(&mut rewriter.flow.guards).into_iter().collect();
         let is_constant = !mentions_item && !text.contains("PAR5_INDEX");
         let finish = |text| rewriter.holes.finish(text).context("the command is too intricate. Move it into a script.");
-        Ok(Self { script: finish(&script)?, readable: finish(&readable)?, direct, guards, is_constant })
+        Ok(Self { script: finish(&script)?, readable: finish(&readable)?, direct, guards, fields, is_constant })
     }
 
     /// What the caller should know about the command as it is written, for a list of `total` items.
@@ -100,18 +102,20 @@ impl Command {
 
     /// A file named `-n` becomes `./-n`, which no program takes for an option.
     fn with_checked<T>(&self, row: &Row, folder: &Path, write: impl Fn(&Row) -> Result<T>) -> Result<T> {
-        let is_file = |cell: &[u8]| folder.join(OsString::from_vec(cell.to_vec())).symlink_metadata().is_ok();
-        let dotted = |cell: &&[u8]| (cell.starts_with(b"-") && is_file(cell)).then(|| [b"./", *cell].concat());
-        let (item, cells) = (dotted(&row.item), row.cells.iter().map(dotted).collect::<Vec<_>>());
-        let cells = cells.iter().zip(&row.cells).map(|(dotted, cell)| dotted.as_deref().unwrap_or(cell)).collect();
-        let row = Row { item: item.as_deref().unwrap_or(row.item), cells, ..*row };
-        self.guards.iter().try_for_each(|guard| guard.check(&row))?;
-        write(&row)
+        self.fields.complete(row, folder, |row| {
+            let is_file = |cell: &[u8]| folder.join(OsString::from_vec(cell.to_vec())).symlink_metadata().is_ok();
+            let dotted = |cell: &&[u8]| (cell.starts_with(b"-") && is_file(cell)).then(|| [b"./", *cell].concat());
+            let (item, cells) = (dotted(&row.item), row.cells.iter().map(dotted).collect::<Vec<_>>());
+            let cells = cells.iter().zip(&row.cells).map(|(dotted, cell)| dotted.as_deref().unwrap_or(cell)).collect();
+            let row = Row { item: item.as_deref().unwrap_or(row.item), cells, ..*row };
+            self.guards.iter().try_for_each(|guard| guard.check(&row))?;
+            write(&row)
+        })
     }
 }
 
 /// Turns each `${item.X` into `${par5_X`, since a column's name may hold anything. From here on a field is a variable.
-fn name_fields(text: &str, columns: &[String]) -> Result<(String, HashMap<String, Field>)> {
+fn name_fields(text: &str, known: &mut Fields) -> Result<(String, HashMap<String, Field>)> {
     const OPENING: &str = "${item.";
     let mut fields = HashMap::from([("item".to_owned(), Field::Item)]);
     let (mut named, mut rest) = (String::new(), text);
@@ -124,14 +128,10 @@ fn name_fields(text: &str, columns: &[String]) -> Result<(String, HashMap<String
         }
         let inside = &after[..after.find('}').unwrap_or(after.len())];
         // The longest name wins: `${item.a/b}` is the column `a/b` if there is one, and else an operation on `a`.
-        let operators = inside.rmatch_indices([':', '%', '#', '/', '^', ',']).map(|(at, _)| at);
+        let operators = inside.rmatch_indices(OPERATORS).map(|(at, _)| at);
         let mut ends = [inside.len()].into_iter().chain(operators);
-        let Some((name, field)) = ends.find_map(|end| Some((&inside[..end], Field::named(&inside[..end], columns)?)))
-        else {
-            bail!(
-                "{} For the text itself, write \\${{item.…}}.",
-                Field::unknown(&format!("{OPENING}{inside}}}"), columns)
-            );
+        let Some((name, field)) = ends.find_map(|end| Some((&inside[..end], known.named(&inside[..end])?))) else {
+            bail!("{} For the text itself, write \\${{item.…}}.", known.unknown(&format!("{OPENING}{inside}}}")));
         };
         let variable = match field {
             Field::Column(column) if name.is_empty() || name_length(name) < name.len() => {

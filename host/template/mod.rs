@@ -16,5 +16,6 @@ mod rewrite;
 mod shell;
 
 pub use command::{Command, Role, without_items};
+pub use field::Field;
 pub use prompt::Prompt;
 pub use quote::quote;

@@ -1,8 +1,10 @@
 //! `{{item}}` and `{{item.X}}` in a prompt.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail, ensure};
 
-use super::field::Field;
+use super::field::{Field, Fields};
 use crate::lists::Row;
 
 #[derive(Debug)]
@@ -10,6 +12,7 @@ pub struct Prompt {
     /// Each field with the text before it.
     pieces: Vec<(String, Field)>,
     tail: String,
+    fields: Fields,
 }
 
 impl Prompt {
@@ -18,23 +21,29 @@ impl Prompt {
             text.contains("{{item") || !has_shell_form(text),
             "the prompt has $item, which only commands use, so every agent would get the same text. Write {{{{item}}}}."
         );
-        let (mut pieces, mut copied) = (Vec::new(), 0);
+        let (mut pieces, mut copied, mut fields, mut unknown) = (Vec::new(), 0, Fields::new(columns), None);
         for (at, opening) in text.match_indices("{{item") {
             let Some((inside, _)) = text[at + opening.len()..].split_once("}}") else { break };
             let end = at + opening.len() + inside.len() + "}}".len();
             let field = match inside.strip_prefix('.') {
                 _ if at < copied => continue,
                 None if inside.is_empty() => Field::Item,
-                Some(name) if !name.contains("{{") => match Field::named(name, columns) {
+                Some(name) if !name.contains("{{") => match fields.named(name) {
                     Some(field) => field,
                     // With no table to ask about, this is more likely a Vue or Jinja template that the prompt quotes.
-                    None if columns.is_empty() => continue,
-                    None => bail!(Field::unknown(&text[at..end], columns)),
+                    None if columns.is_empty() => {
+                        unknown.get_or_insert(&text[at..end]);
+                        continue;
+                    }
+                    None => bail!(fields.unknown(&text[at..end])),
                 },
                 _ => continue,
             };
             pieces.push((text[copied..at].to_owned(), field));
             copied = end;
+        }
+        if let Some(written) = unknown.filter(|_| pieces.is_empty()) {
+            bail!(fields.unknown(written));
         }
         let is_near_miss =
             |after: &str| after.split_once("}}").is_some_and(|(it, _)| it.trim().eq_ignore_ascii_case("item"));
@@ -42,15 +51,19 @@ impl Prompt {
             !pieces.is_empty() || !text.split("{{").skip(1).any(is_near_miss),
             "every agent would get the same text. Write {{{{item}}}} in the prompt, in lower case and with no spaces."
         );
-        Ok(Self { pieces, tail: text[copied..].to_owned() })
+        Ok(Self { pieces, tail: text[copied..].to_owned(), fields })
     }
 
     pub fn is_constant(&self) -> bool {
         self.pieces.is_empty()
     }
 
-    /// The text, and the offset of each `@` in it that is the caller's own.
-    pub fn render(&self, row: &Row) -> Result<(String, Vec<usize>)> {
+    /// The text, and the offset of each `@` in it that is the caller's own. `folder` is where the item works.
+    pub fn render(&self, row: &Row, folder: &Path) -> Result<(String, Vec<usize>)> {
+        self.fields.complete(row, folder, |row| self.fill(row))
+    }
+
+    fn fill(&self, row: &Row) -> Result<(String, Vec<usize>)> {
         let (mut prompt, mut own) = (String::new(), Vec::new());
         for (number, (before, field)) in self.pieces.iter().enumerate() {
             let value = field.of(row);

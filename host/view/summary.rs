@@ -9,9 +9,16 @@ use crate::run::Stream;
 
 /// Up to this size, a run gets the line for each item that scripts written for the TypeScript server parse.
 const SMALL_RUN: usize = 25;
+/// The most bytes for a larger run that is still going. Its output would be paid for again with every poll.
+const POLL: usize = 1500;
 
 impl View<'_> {
     pub fn summary(&self) -> String {
+        if let Some(budget) = self.budget.filter(|_| self.run.spec.total > SMALL_RUN && self.state.is_active()) {
+            let poll = View { budget: Some(budget.min(POLL)), state: self.state.clone(), ..*self };
+            let verdict = poll.verdict();
+            return fit(verdict.clone() + &poll.failures(poll.room(verdict.len())), poll.budget);
+        }
         let mut text = self.trouble();
         let listing = (self.run.spec.total <= SMALL_RUN || self.budget.is_none()).then(|| self.listing(text.len()));
         if let Some(listing) = listing.flatten() {
@@ -19,7 +26,10 @@ impl View<'_> {
         } else {
             text += &self.denials(self.room(text.len()) / 4);
             text += &self.changes(self.room(text.len()) / 2);
-            text += &self.outputs(self.room(text.len()));
+            // A pilot's few answers are there to be read.
+            let is_pilot = !self.state.is_complete() && self.state.counts.ended() <= SMALL_RUN;
+            let (room, is_tallied) = (self.room(text.len()), !is_pilot && self.run.spec.total > SMALL_RUN);
+            text += &is_tallied.then(|| self.tally(room)).flatten().unwrap_or_else(|| self.outputs(room));
         }
         fit(text, self.budget)
     }

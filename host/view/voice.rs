@@ -58,6 +58,13 @@ impl Voice {
         }
     }
 
+    pub fn query(self, sql: &str) -> String {
+        match self {
+            Self::Tools(_) => format!("query(sql={})", Value::from(sql)),
+            Self::Terminal => format!("par5-mcp query {}", crate::template::quote(sql.as_bytes())),
+        }
+    }
+
     pub fn with_status(self, id: &str, status: Status, offset: usize) -> String {
         self.page(id, Some(status.name()), None, offset)
     }

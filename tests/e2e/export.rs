@@ -92,3 +92,33 @@ fn the_page_has_every_attempt_and_survives_the_loss_of_the_output_files() {
     assert_eq!(statuses, ["failed", "ok"]);
     assert_eq!([&data["run"]["template"], &data["items"][1]["status"]], [command, "pending"]);
 }
+
+#[test]
+fn json_lines_are_whole_and_csv_reads_back_the_same() {
+    let mut server = Server::start();
+    let run = server.shell("seq $item", ["200000"]);
+    assert_eq!(export(&server, &run, "jsonl").parse::<Value>().unwrap()["output"], run.stdouts()[0].trim_end());
+
+    let items = ["@types/node", "'@quoted", "'plain", "-n", " =1", "a,\"b\"\r\nc", "007"];
+    let run = server.shell("echo $item", items);
+    server.sandbox.write("out.csv", export(&server, &run, "csv"));
+    let list = server.list_from("create_list_from_file", json!({"path": "out.csv"}));
+    assert_eq!(
+        server.run("run_shell_across_list", json!({"list_id": list, "command": ": $item"})).column("item"),
+        items
+    );
+}
+
+#[test]
+fn csv_fits_a_spreadsheet_whatever_the_answers() {
+    let body = r#"printf '{"long": "%s"' "$(yes 😀 | head -n 20000 | tr -d '\n')"
+        for n in $(seq 150); do printf ', "key%s-%s": 1' $PAR5_INDEX $n; done; echo }"#;
+    let mut server =
+        Sandbox::new().script("wide", body).config("[agents.wide]\nadapter = 'command'\nprogram = 'wide'").server();
+    let run = server.agent("wide", "{{item}}", ["a", "b", "c"], json!({"output_schema": {"type": "object"}}));
+    let rows = csv(&server, &run);
+    assert_eq!(rows[0].iter().filter(|name| name.starts_with("answer.")).count(), 200);
+    assert!(rows[0].contains(&"answer".to_owned()));
+    assert!(rows.iter().flatten().all(|cell| cell.encode_utf16().count() <= 32_767));
+    assert!(rows[1][rows[0].iter().position(|name| name == "answer.long").unwrap()].ends_with("bytes cut]"));
+}

@@ -13,7 +13,7 @@ fn with_table(sandbox: &Sandbox) -> Server {
 #[test]
 fn the_reply_shows_what_was_understood() {
     let reply = with_table(&Sandbox::new()).text("create_list_from_file", json!({"path": "staff.csv"}));
-    for part in ["2 items", "CSV with semicolons, UTF-16, header on line 3", "Id | First name", "007 | Zoë"] {
+    for part in ["2 items", "CSV with semicolons, UTF-16LE, header on line 3", "Id | First name", "007 | Zoë"] {
         assert_has(&reply, part);
     }
 }

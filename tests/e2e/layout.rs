@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 
 /// Imports point down this list.
-const ORDER: [&str; 20] = [
+const ORDER: [&str; 21] = [
     "cli",
     "mcp",
+    "query",
     "view",
     "run::engine",
     "run::owner",
@@ -58,7 +59,7 @@ fn modules() -> Vec<(Vec<String>, String)> {
 /// What `run` exports counts as its topmost folder's.
 fn rank(path: &str) -> usize {
     let is_in = |layer: &&str| format!("{path}::").starts_with(&format!("{layer}::"));
-    ORDER.iter().position(is_in).or(is_in(&"run").then_some(3)).unwrap_or_else(|| panic!("{path} is in no layer"))
+    ORDER.iter().position(is_in).or(is_in(&"run").then_some(4)).unwrap_or_else(|| panic!("{path} is in no layer"))
 }
 
 #[test]
@@ -66,7 +67,7 @@ fn imports_point_down_the_list() {
     let import = Regex::new(r"\b(crate|super)((::\w+)+)").unwrap();
     for (module, code) in modules() {
         let own = module.join("::");
-        assert!(module[0] != "run" || rank(&own) > 3 || module[1] == "engine", "{own} is in no layer");
+        assert!(module[0] != "run" || rank(&own) > 4 || module[1] == "engine", "{own} is in no layer");
         for found in import.captures_iter(&code.replace("pub(in crate", "")) {
             let mut target = if &found[1] == "super" { module[..module.len() - 1].to_vec() } else { Vec::new() };
             for part in found[2].split("::").skip(1) {

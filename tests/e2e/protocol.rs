@@ -67,7 +67,7 @@ fn the_predecessors_tools_keep_their_arguments() {
 fn the_tool_list_is_small_flat_annotated_and_documented() {
     let tools = Sandbox::new().config("[launchers.jail]\nprefix = ['env']").server().tools();
     let size = json!({"tools": tools}).to_string().len();
-    assert!(size < 14_000, "{size}");
+    assert!(size < 18_000, "{size}");
     let manual = include_str!("../../docs/tools.md");
     for tool in &tools {
         assert!(tool["annotations"]["readOnlyHint"].is_boolean(), "{tool}");

@@ -13,6 +13,7 @@ fn steady(server: &Server, reply: &str) -> String {
         (r"\d{4}-\d\d-\d\dT[\d:]+Z", "DATE"),
         (r"\b(in|after|about|for|,) [\d.]+ (s|min|h \d+ min)\b", "$1 TIME"),
         (r"[\d.]+ s ago", "TIME ago"),
+        (r#"ID is "[a-z-]+""#, r#"ID is "LIST""#),
     ];
     let reply = reply.replace(server.sandbox.root.to_str().unwrap(), "");
     changing
@@ -50,6 +51,27 @@ fn agents() {
     assert_snapshot!("a_pilot", summary(&mut server, &run));
     let run = server.resume(&run, json!({"max_cost_usd": 1.25}));
     assert_snapshot!("at_the_cap", summary(&mut server, &run));
+}
+
+#[test]
+fn an_audit() {
+    let mut server =
+        crate::passes::auditor().config("[agents.auditor]\nadapter = 'command'\nprogram = 'auditor'").server();
+    let files = (1..=40).map(|number| format!("src/f{number}.py"));
+    let run = server.agent("auditor", "Audit {{item}}", files, json!({"output_schema": crate::passes::SCHEMA}));
+    assert_snapshot!("a_tally", summary(&mut server, &run));
+    let sql = format!("SELECT item, line, finding FROM \"{}\" WHERE severity = 'high'", run.id());
+    let rows = server.text("query", json!({"sql": sql}));
+    assert_snapshot!("a_query", steady(&server, &rows));
+}
+
+#[test]
+fn a_poll() {
+    let mut server = Server::start();
+    let command = "case $item in 7) echo 'no such module' >&2; exit 1;; 40) sleep 600;; *) echo fine $item;; esac";
+    let run = server.shell_with(command, numbers(40), json!({"wait_seconds": 0}));
+    until("one is left", || server.get(run.id()).count("ok") == 38 && server.get(run.id()).count("failed") == 1);
+    assert_snapshot!("a_poll", summary(&mut server, &run));
 }
 
 #[test]

@@ -28,7 +28,7 @@ impl Attempt<'_> {
         let earlier = task.conversation.clone().filter(|conversation| conversation.folder == self.folder);
         let planned = self.prepare_work().and_then(|()| {
             let feedback = task.feedback.as_deref().map(String::as_str);
-            let mut request = agent.request(&self.row, feedback, &scratch, self.place)?;
+            let mut request = agent.request(&self.row, self.folder, feedback, &scratch, self.place)?;
             (request.conversation, request.budget_usd) = (earlier.as_ref().map(|it| it.id.clone()), task.budget_usd);
             agent.adapter.start(&request)
         });

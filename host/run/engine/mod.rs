@@ -116,9 +116,14 @@ impl Engine {
         let (mut notes, worktree, dry_run) = (Vec::new(), options.worktree, options.dry_run);
         let (controls, tie) = (options.controls.clone(), self.tie(settings, options.controls.detach));
         let mut spec = self.spec(settings, list, made_in, options, &mut notes)?;
+        let repeats = spec.agent().and_then(|_| list.distinct()).map(|distinct| {
+            format!("Only {distinct} of the {} items differ, and each repeat has an agent of its own.", list.len())
+        });
+        notes.extend(repeats.clone());
         if dry_run {
             let give_up = || give_up() || self.is_closed();
-            let plan = Plan::prepare(self.agents(settings), &spec, controls, self.depth(), &give_up)?;
+            let mut plan = Plan::prepare(self.agents(settings), &spec, controls, self.depth(), &give_up)?;
+            plan.notes.extend(repeats);
             if worktree {
                 let guard = Arc::new(Guard::start(&[], None)?);
                 spec.base = Some(guard.attend(&give_up, || Base::capture(&spec.cwd, guard.chores(None)))?);

@@ -52,7 +52,7 @@ pub const FROM_1: Kind = Kind::Whole(1, i64::MAX);
 pub const COMMAND: Param = required("command", Kind::Text, "For bash, such as: wc -l $item");
 pub const PROMPT: Param = Param {
     longest: 4 << 20,
-    ..required("prompt", Kind::Text, "{{item}} is the item; also {{item.name|stem|ext|dir|index}}")
+    ..required("prompt", Kind::Text, "{{item}} is the item; also {{item.name|stem|ext|dir|index|contents}}")
 };
 pub const CWD: Param = optional("cwd", Kind::Text, "Folder to run in. Default: where the list was made");
 pub const CONCURRENCY: Param =
@@ -131,12 +131,19 @@ pub const STATUS: Param = optional("status", Kind::Choice(&STATUSES), "Only item
 
 pub const PAGE: &[Param] = &[optional("offset", FROM_0, "Runs to skip"), optional("limit", FROM_1, "")];
 
-pub const FILTER: &[Param] = &[
-    STATUS,
-    optional("match", Kind::Text, "Only items whose output has a line matching this regex"),
-    optional("offset", FROM_0, "Items to skip"),
-    optional("limit", FROM_1, "Most items to show"),
+pub const MATCH: Param = optional("match", Kind::Text, "Only items whose output has a line matching this regex");
+
+pub const READING: &[Param] = &[
+    optional("column", Kind::Text, "The table's column that is the item. Default: the first"),
+    optional("header", FROM_0, "The header's line number, or 0 for none. Default: found"),
+    optional("encoding", Kind::Text, "If not UTF-8, such as windows-1252 or shift_jis"),
+    optional("sheet", Kind::Text, "Of a workbook. Default: the first"),
 ];
+
+pub const SQL: Param = required("sql", Kind::Text, "");
+
+pub const FILTER: &[Param] =
+    &[STATUS, MATCH, optional("offset", FROM_0, "Items to skip"), optional("limit", FROM_1, "Most items to show")];
 
 /// Arguments whose types and ranges have been checked.
 #[derive(Debug, Default)]

@@ -62,7 +62,7 @@ fn planned(spec: &Spec, plan: &Plan, row: &Row, place: Option<&Place>) -> Result
     let (command, stdin) = match &plan.doer {
         Doer::Shell(command) => (show(command)?, None),
         Doer::Agent(agent) => {
-            let request = agent.request(row, None, &spec.output_dir, place)?;
+            let request = agent.request(row, &spec.cwd, None, &spec.output_dir, place)?;
             agent.show(&Request { budget_usd: plan.rules.budget.cost_usd, ..request })?
         }
     };

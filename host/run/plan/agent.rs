@@ -130,17 +130,18 @@ impl Agent {
         Ok(budget)
     }
 
-    /// `feedback` is why an earlier attempt was not accepted.
+    /// `folder` is where the item works, and `feedback` is why an earlier attempt was not accepted.
     pub fn request(
         &self,
         row: &Row,
+        folder: &Path,
         feedback: Option<&str>,
         scratch: &Path,
         place: Option<&Place>,
     ) -> Result<adapters::Request> {
         let pointed =
             place.map(|place| Prompt::parse(&place.point_text(&self.source.0), &self.source.1)).transpose()?;
-        let (mut prompt, own_at_signs) = pointed.as_ref().unwrap_or(&self.prompt).render(row)?;
+        let (mut prompt, own_at_signs) = pointed.as_ref().unwrap_or(&self.prompt).render(row, folder)?;
         if let Some(feedback) = feedback {
             let feedback = place.map_or_else(|| feedback.into(), |place| place.point_text(feedback));
             prompt += &format!(

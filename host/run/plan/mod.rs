@@ -66,6 +66,7 @@ impl Plan {
             // A refusal that holds for every item, such as of an access level, is one error and not one for each.
             agent.adapter.start(&agent.request(
                 &Row::sample(b"1", spec.columns.len()),
+                &spec.cwd,
                 None,
                 &spec.output_dir,
                 None,

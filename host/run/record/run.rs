@@ -6,12 +6,9 @@ use std::ops::Deref;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-
 use super::replay::Replay;
 use super::{Folder, Record, Unrecorded};
-use crate::lists::List;
-use crate::run::state::{Entry, Item, State};
+use crate::run::state::{Entry, State};
 use crate::system::files::identity;
 use crate::system::lock;
 
@@ -82,15 +79,6 @@ impl Run {
             drop(self.released.wait_timeout(reader, timeout));
             is_over(&self.refreshed())
         }
-    }
-
-    /// A list of the chosen items, with their columns.
-    pub fn items_where(&self, is_chosen: impl Fn(&Item) -> bool) -> Result<List> {
-        let mut list = List::table(self.list.columns().to_vec(), self.list.item_column());
-        for (index, _) in self.state().items().filter(|(_, item)| is_chosen(item)) {
-            list.push(&self.list.row(index).cells)?;
-        }
-        Ok(list)
     }
 
     /// An owner that this process started has begun. With `offset`, nothing after its turn is ever read.

@@ -44,6 +44,7 @@ pub struct Item {
     pub report: Option<Arc<Report>>,
     pub conversation: Option<Arc<Conversation>>,
     pub feedback: Option<Arc<String>>,
+    pub model: Option<Arc<String>>,
     pub edit: Option<Arc<Edit>>,
 }
 
@@ -94,6 +95,7 @@ impl Item {
                 status: self.status,
                 attempts: self.attempts + 1,
                 spared_in: self.spared_in,
+                model: start.model.clone().map(Arc::new),
                 usage: self.usage.take(),
                 // These must outlive a crash of the attempt that they are for.
                 conversation: self.conversation.take(),

@@ -1,91 +1,59 @@
 //! A row for each item: its input, how it went, and what it answered.
 
-use std::collections::{HashMap, HashSet};
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
-use serde_json::Value;
-use serde_json::value::RawValue;
 
+use crate::lists::without_formula;
 use crate::view::View;
+use crate::view::rows::{Column, Fact};
 
+/// Without this mark, Excel takes UTF-8 for the system's code page.
+pub const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Excel cannot hold more than 32,767 characters in a cell.
+const LONGEST_CELL: usize = 32_700;
 const LONGEST_OUTPUT: usize = 32_000;
-
-/// Where a column's cells come from.
-enum Source {
-    /// A pointer into the item's JSON.
-    Item(String),
-    Answer,
-    AnswerField(String),
-}
 
 impl View<'_> {
     pub(super) fn csv(&self, out: &mut impl Write) -> Result<()> {
         let inputs = if self.run.list.columns().is_empty() { &["item".to_owned()] } else { self.run.list.columns() };
-        let results = self.result_columns();
+        let (names, columns): (Vec<_>, Vec<_>) = self.result_columns()?.into_iter().unzip();
         // An export that is run again as a list has our names among its own.
-        let ours = |name: &str| {
-            let mut name = name.to_owned();
+        let ours = |mut name: String| {
             while inputs.iter().any(|input| input.eq_ignore_ascii_case(&name)) {
                 name.insert_str(0, "run.");
             }
             name
         };
-        let header = inputs.iter().cloned().chain(results.iter().map(|(name, _)| ours(name)));
-
-        // Without this mark, Excel takes UTF-8 for the system's code page.
-        out.write_all("\u{feff}".as_bytes())?;
-        write_row(out, header)?;
+        out.write_all(BOM)?;
+        write_row(out, inputs.iter().cloned().chain(names.into_iter().chain(["output".into()]).map(ours)))?;
         for (index, _) in self.state.items() {
-            let item = self.item_json(index, LONGEST_OUTPUT)?;
-            let fields: Option<HashMap<String, &RawValue>> =
-                item.answer.as_deref().and_then(|it| serde_json::from_str(it).ok());
-            let results = results.iter().map(|(_, source)| match source {
-                Source::Item(pointer) => item.fields.pointer(pointer).map(|value| cell(&value.to_string())),
-                Source::Answer => item.answer.as_deref().filter(|_| fields.is_none()).map(cell),
-                Source::AnswerField(name) => fields.as_ref().and_then(|it| it.get(name)).map(|it| cell(it.get())),
-            });
-            write_row(out, self.cells(index).into_iter().chain(results.map(Option::unwrap_or_default)))?;
+            let results = self.row(index, &columns)?.into_iter();
+            let results = results.map(|cell| String::from_utf8_lossy(&cell.unwrap_or_default()).into_owned());
+            let output = self.output(index, LONGEST_OUTPUT).1.text;
+            write_row(out, self.cells(index).into_iter().chain(results).chain([output]))?;
         }
         Ok(())
     }
 
-    fn result_columns(&self) -> Vec<(String, Source)> {
-        let field = |name: &str| (name.to_owned(), Source::Item(format!("/{name}")));
-        let mut columns: Vec<_> =
-            ["index", "status", "exit_code", "attempts", "duration_ms", "error"].map(field).into();
+    fn result_columns(&self) -> Result<Vec<(String, Column)>> {
+        let mut facts = vec![Fact::Status, Fact::ExitCode, Fact::Attempts, Fact::Duration, Fact::Error];
         if self.run.spec.agent().is_some() {
-            let usage = ["input_tokens", "output_tokens", "cached_tokens", "cost_usd"];
-            columns.extend(usage.map(|name| (name.to_owned(), Source::Item(format!("/usage/{name}")))));
+            facts.extend([Fact::InputTokens, Fact::OutputTokens, Fact::CachedTokens, Fact::Cost]);
         }
         if self.run.spec.base.is_some() {
-            columns.extend(["ref", "merge"].map(field));
+            facts.extend([Fact::Ref, Fact::Merge]);
         }
-        let mut seen = HashSet::new();
-        for answer in self
-            .state
-            .items()
-            .filter_map(|(index, _)| serde_json::from_str::<Value>(&self.structured_answer(index).ok()??).ok())
-        {
-            let fields = answer.as_object().map_or_else(
-                || vec![("answer".to_owned(), Source::Answer)],
-                |fields| fields.keys().map(|key| (format!("answer.{key}"), Source::AnswerField(key.clone()))).collect(),
-            );
-            columns.extend(fields.into_iter().filter(|(name, _)| seen.insert(name.clone())));
-        }
-        columns.push(field("output"));
-        columns
+        let (fields, are_all) = self.answer_fields()?;
+        let fact = |fact: Fact| (fact.name().to_owned(), Column::Fact(fact));
+        let columns = [("index".to_owned(), Column::INDEX)].into_iter().chain(facts.into_iter().map(fact));
+        let fields = fields.into_iter().map(|key| (format!("answer.{key}"), Column::Answer(key)));
+        Ok(columns.chain(fields).chain((!are_all).then(|| fact(Fact::Answer))).collect())
     }
 }
 
-/// A string without its quotes, nothing for null, and anything else as it is written.
-fn cell(json: &str) -> String {
-    serde_json::from_str::<Option<String>>(json).map_or_else(|_| json.to_owned(), Option::unwrap_or_default)
-}
-
-fn write_row(out: &mut impl Write, cells: impl Iterator<Item = String>) -> std::io::Result<()> {
-    let quoted = cells.map(without_formula).map(|cell| {
+pub fn write_row(out: &mut impl Write, cells: impl Iterator<Item = String>) -> io::Result<()> {
+    let quoted = cells.map(cut).map(without_formula).map(|cell| {
         // A spreadsheet may be set to split at semicolons or tabs as well.
         if cell.contains([',', ';', '\t', '"', '\n', '\r']) {
             format!("\"{}\"", cell.replace('"', "\"\""))
@@ -96,13 +64,14 @@ fn write_row(out: &mut impl Write, cells: impl Iterator<Item = String>) -> std::
     write!(out, "{}\r\n", quoted.collect::<Vec<_>>().join(","))
 }
 
-/// A spreadsheet takes a cell that starts with an apostrophe for text.
-fn without_formula(cell: String) -> String {
-    let visible = cell.trim_start_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}');
-    let is_number = cell.parse::<f64>().is_ok_and(f64::is_finite);
-    if visible.starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']) && !is_number {
-        format!("'{cell}")
-    } else {
-        cell
+fn cut(cell: String) -> String {
+    let mut units = 0;
+    let end = cell.find(|c: char| {
+        units += c.len_utf16();
+        units > LONGEST_CELL
+    });
+    match end {
+        Some(end) => format!("{}\n[{} bytes cut]", &cell[..end], cell.len() - end),
+        None => cell,
     }
 }

@@ -8,8 +8,8 @@ use std::io::Write;
 use anyhow::{Result, bail};
 use serde_json::{Map, Value};
 
+pub(super) use self::csv::{BOM, write_row};
 use super::View;
-use super::excerpt::LONGEST;
 use crate::run::Status;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,8 +41,8 @@ impl View<'_> {
     }
 
     fn jsonl(&self, out: &mut impl Write) -> Result<()> {
-        for (index, item) in self.state.items() {
-            let mut item = self.item_json(index, if item.answer().is_some() { usize::MAX } else { LONGEST })?;
+        for (index, _) in self.state.items() {
+            let mut item = self.item_json(index, usize::MAX)?;
             let columns = self.run.list.columns().iter().cloned().zip(self.cells(index).into_iter().map(Value::from));
             item.fields["columns"] = columns.collect::<Map<_, _>>().into();
             writeln!(out, "{}", serde_json::to_string(&item)?)?;
