@@ -4,6 +4,7 @@
 #[path = "../../tests/e2e/support/mod.rs"]
 mod support;
 
+mod checkout;
 mod measure;
 mod overheads;
 mod scale;
@@ -26,6 +27,7 @@ const CASES: &[Case] = &[
     ("start", overheads::start),
     ("one", overheads::one),
     ("adapter", overheads::adapter),
+    ("snapshot", checkout::snapshot),
     ("worktree", worktrees::worktree),
     ("prepare", worktrees::prepare),
 ];

@@ -32,7 +32,7 @@ pub const TOOLS: &[Tool] = &[
         name: "run_agent_across_list",
         description: "Run an AI coding agent for each item of a list, in parallel. Each costs money and knows only its \
             prompt: pilot with max_items, and cap with max_cost_usd. Replies as run_shell_across_list does, with \
-            answers and spending. With check and retries, an agent is shown its failed check and carries on. An auth \
+            answers and spending. If agents edit shared files, set worktree. With check and retries, an agent is shown its failed check and carries on. An auth \
             failure stops the run and a rate limit pauses it. With no timeout, an agent silent for 5 minutes is stopped.",
         params: &[&[LIST_ID, required("agent", Kind::Text, ""), PROMPT], AGENT, RUN, &[WAIT, FORMAT]],
         effect: Effect::Runs,
@@ -85,7 +85,7 @@ pub const TOOLS: &[Tool] = &[
         name: "merge_run",
         description: "Merge a worktree run's changes into the working tree, uncommitted, keeping edits made there \
             meanwhile. An item that conflicts or breaks the check is left out whole and named, with the calls that \
-            redo it. Leaves no conflict markers, and is safe to repeat. revert takes changes back.",
+            redo it. Leaves no conflict markers, and is safe to repeat. revert takes changes back, also those of agents that had no worktree.",
         params: &[&[RUN_ID], MERGE, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: merge,

@@ -17,7 +17,9 @@ const NAMED_ITEMS: usize = 3;
 impl View<'_> {
     /// For the verdict: what waits to be merged, and how to review and merge it.
     pub fn unmerged(&self) -> Option<String> {
-        self.run.spec.base.as_ref().filter(|_| !self.state.is_active())?;
+        if self.run.spec.base.is_none() || self.state.is_active() {
+            return self.in_checkout();
+        }
         if self.run.has_loose_ends() {
             let call = self.merge_call(&[("dry_run", true.into())]);
             return Some(format!(

@@ -34,7 +34,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "retry_at": state.retry_at(now).map(timestamp),
         "stop_reason": halt.map(|halt| halt.reason().name()),
         "message": message.or_else(|| waiting(state)),
-        "notes": state.notes.iter().cloned().chain(deleted(spec)).chain(causes::damage(spec, state)).collect::<Vec<_>>(),
+        "notes": state.notes.iter().cloned().chain(super::checkout::checkout_notes(state)).chain(deleted(spec)).chain(causes::damage(spec, state)).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),
     })

@@ -30,6 +30,9 @@ impl View<'_> {
         if let Some(failure) = &end.failure {
             return format!("{}\n", capital(merge_failure(failure)));
         }
+        if let Some(reverted) = &end.reverted {
+            return super::checkout::revert_report(end, reverted);
+        }
         let left_out = self.left_out(end);
         let mut text = self.headline(end) + "\n";
         if left_out.is_empty() {
@@ -61,7 +64,11 @@ impl View<'_> {
     /// Whether the latest merge did all that it was asked for.
     pub fn merged_everything(&self) -> bool {
         let is_whole = |end: &MergeEnd| {
-            end.failure.is_none() && self.left_out(end).is_empty() && self.missing(end, has_failed).is_empty()
+            let is_reverted = end.reverted.as_ref().is_none_or(|reverted| reverted.left.count == 0);
+            end.failure.is_none()
+                && is_reverted
+                && self.left_out(end).is_empty()
+                && self.missing(end, has_failed).is_empty()
         };
         self.state.last_merge.as_deref().is_some_and(is_whole)
     }
@@ -113,6 +120,14 @@ impl View<'_> {
         if merged.is_empty() && reverted.is_empty() && discarded.is_empty() {
             sentences.push(self.nothing_done(end));
         }
+        sentences.extend(end.output_stays.then(|| "The ignored files that they wrote stay.".into()));
+        let folder = match &end.output_left[..] {
+            [only] => Some(only.as_path()),
+            folders => folders.first().and_then(|first| first.parent()),
+        };
+        sentences.extend(folder.map(|folder| {
+            format!("Ignored files whose paths something else has written stay in {}.", folder.display())
+        }));
         if !end.written.is_empty() {
             sentences.push(format!("What an interrupted merge wrote stays, in files such as {}.", paths(&end.written)));
         }
@@ -203,6 +218,7 @@ impl View<'_> {
         ];
         options.extend(given.into_iter().filter(|(_, value)| !value.is_null()));
         options.extend(spec.check.as_ref().map(|check| ("check", json!(check))));
+        options.extend(spec.setup.as_ref().map(|setup| ("setup", json!(setup))));
         options.extend((spec.retries > 0).then(|| ("retries", spec.retries.into())));
         options.extend(spec.launcher.as_ref().map(|launcher| ("launcher", json!(launcher))));
         options

@@ -2,6 +2,7 @@
 
 pub mod causes;
 mod changes;
+mod checkout;
 mod excerpt;
 mod export;
 mod groups;

@@ -17,6 +17,7 @@ impl View<'_> {
             Phase::Running => format!("Still running {what} after {time}: {counts}."),
             Phase::Stopped(halt) => format!("Stopped ({}) after {time}, of {what}: {counts}.", halt.reason().name()),
         };
+        text += self.overwritten();
         text += &format!(" Run {}, output in {}/\n", self.id(), spec.output_dir.display());
         let message =
             if let Phase::Stopped(halt) = &state.phase { causes::halt(halt).as_deref().map(capital) } else { None };

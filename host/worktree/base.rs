@@ -27,11 +27,9 @@ pub struct Base {
 }
 
 impl Base {
-    /// Finds the repository, and refuses one that cannot work. It reads none of the files, and writes nothing.
-    pub fn capture(cwd: &Path, runner: Runner) -> Result<Self> {
-        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let calls = Calls { runner, folder: scratch.path().into() };
-        let here = Git::discover(cwd, &calls);
+    /// Finds the repository, whatever state it is in. `commit` is left empty.
+    pub(super) fn locate(cwd: &Path, calls: &Calls) -> Result<Self> {
+        let here = Git::discover(cwd, calls);
         here.require_version()?;
         let ask = |question| here.call(&["rev-parse", "--path-format=absolute", question]).path();
         let root = match ask("--show-toplevel") {
@@ -41,6 +39,16 @@ impl Base {
             root => root?,
         };
         let (prefix, git_dir, common_dir) = (ask("--show-prefix")?, ask("--git-dir")?, ask("--git-common-dir")?);
+        let prefix = prefix.components().collect();
+        Ok(Self { root, prefix, git_dir, common_dir, commit: String::new(), snapshot_follows: true })
+    }
+
+    /// Finds the repository, and refuses one that cannot work. It reads none of the files, and writes nothing.
+    pub fn capture(cwd: &Path, runner: Runner) -> Result<Self> {
+        let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
+        let calls = Calls { runner, folder: scratch.path().into() };
+        let (here, base) = (Git::discover(cwd, &calls), Self::locate(cwd, &calls)?);
+        let Self { root, prefix, git_dir, .. } = &base;
         let (born, head) = here.call(&["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).answer()?;
         ensure!(born, "{} has no commit yet. Make one first.", root.display());
         let head = String::from_utf8(head)?.trim_end().to_owned();
@@ -50,13 +58,12 @@ impl Base {
             cwd.display()
         );
 
-        let user = Git::at(&root, &git_dir, &calls);
-        refuse_unfinished(&user, &root, &git_dir)?;
+        let user = Git::at(root, git_dir, &calls);
+        refuse_unfinished(&user, root, git_dir)?;
         if let Some(record) = git::fields(&user.call(&["ls-files", "-z", "--unmerged"]).bytes()?).next() {
             bail!("{} has an unresolved merge conflict. Resolve it first.", git::path(git::staged(record).1).display());
         }
-        let prefix = prefix.components().collect();
-        Ok(Self { root, prefix, git_dir, common_dir, commit: head, snapshot_follows: true })
+        Ok(Self { commit: head, ..base })
     }
 
     /// The same place in `worktree`, if `item` is an absolute path into the caller's checkout.

@@ -30,7 +30,7 @@ pub struct Candidate {
 }
 
 /// A merged tree, or the files in conflict.
-type Step = Result<String, Vec<PathBuf>>;
+pub type Step = Result<String, Vec<PathBuf>>;
 
 pub struct Combiner<'a> {
     store: &'a Edits,
@@ -57,6 +57,12 @@ impl<'a> Combiner<'a> {
         }
         let spelling = Spelling::of(&store.base.root);
         Ok(Self { store, union, is_revert: revert, spelling, settings, proceed, known: RefCell::default() })
+    }
+
+    /// So that each conflict names a file that the candidate has changed.
+    pub fn without_renames(mut self) -> Self {
+        self.settings.push("merge.renames=false".into());
+        self
     }
 
     /// Merges each in turn into `tree`, leaving out whole any that conflicts.
@@ -137,9 +143,8 @@ impl<'a> Combiner<'a> {
         if !left.is_empty() {
             return Ok(Err(left));
         }
-        let git = index::load(git, &self.store.folder.join("union"), merged)?;
-        index::set(&git, settled.iter().map(|(path, entry)| (path.as_path(), entry)))?;
-        index::write_tree(&git).map(Ok)
+        let entries = settled.iter().map(|(path, entry)| (path.as_path(), entry));
+        index::amend(git, &self.store.folder.join("union"), merged, entries).map(Ok)
     }
 
     fn base_of<'c>(&'c self, candidate: &'c Candidate) -> &'c str {
@@ -162,7 +167,7 @@ impl<'a> Combiner<'a> {
         if !aliases.is_empty() {
             now.git.call(&["update-index", "--force-remove", "-z", "--stdin"]).input_paths(aliases).run()?;
             let add = ["update-index", "--add", "--replace", "-z", "--stdin"];
-            now.git.call_with(&["core.ignoreCase=false".as_ref()], &add).input_paths(&occupants).run()?;
+            now.git.call_with(&[index::EXACT_CASE.as_ref()], &add).input_paths(&occupants).run()?;
             now.tree = index::write_tree(&now.git)?;
         }
         Ok(now)

@@ -121,7 +121,7 @@ pub fn copy_index(from: &Path, to: &Path) -> Result<()> {
 }
 
 /// Git skips files marked assume-unchanged or skip-worktree, and a merge would overwrite the edits in them.
-fn reveal_hidden_edits(git: &Git, root: &Path) -> Result<()> {
+pub fn reveal_hidden_edits(git: &Git, root: &Path) -> Result<()> {
     let mut hidden = Vec::new();
     for record in git::fields(&git.call(&["ls-files", "-z", "--stage", "-v"]).bytes()?) {
         let (words, path) = git::staged(record);

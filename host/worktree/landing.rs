@@ -47,11 +47,37 @@ pub fn land(store: &Edits, combiner: &Combiner, ledger: &mut Ledger) -> Result<M
             busy = path;
             continue;
         }
+        for (index, _) in outcomes.iter().filter(|(_, outcome)| **outcome == MergeResult::Merged) {
+            store.land_output(*index)?;
+        }
         ledger.outcomes = Some(outcomes.clone());
         ledger.write(store)?;
         return Ok(outcomes);
     }
     bail!("{} keeps changing, so the merge is partly written. Stop what writes it, and merge again.", busy.display())
+}
+
+/// Makes the checkout, which is `now`, into `tree`. There is no ledger: each file is either as it was or as it is to be.
+pub fn write(store: &Edits, now: &Snapshot, tree: &str) -> Result<()> {
+    let mut writes = index::differences(&store.git, &now.tree, tree)?;
+    if writes.is_empty() {
+        return Ok(());
+    }
+    writes.sort_by_key(|write| !write.new.is_absent());
+    spare_filtered(store, now, &writes)?;
+    let (staged, paths) = (stage(store, tree, &writes)?, writes.iter().map(|write| write.path.clone()).collect());
+    let changed =
+        write_all(store, &Spelling::of(&store.base.root), now, &staged, &writes, &mut Written::open(store, &paths)?);
+    clear_drafts(store, &paths)?;
+    files::remove(&staged)?;
+    changed?
+        .map_or(Ok(()), |path| bail!("{} changed meanwhile, so not every file is written. Try again.", path.display()))
+}
+
+/// Those that a `write` of these paths has left.
+pub fn clear_drafts(store: &Edits, paths: &BTreeSet<PathBuf>) -> Result<()> {
+    Written::open(store, paths)?;
+    Ledger::remove(store)
 }
 
 /// Gives the outcomes of all items. One that is left out now stays out, or a later pass would call it merged with no part

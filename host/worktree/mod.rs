@@ -5,6 +5,7 @@
 
 mod base;
 mod change;
+mod checkout;
 mod combine;
 mod edits;
 mod files;
@@ -28,6 +29,7 @@ mod unpick;
 
 pub use base::Base;
 pub use change::{Change, ChangedFile};
+pub use checkout::{Checkout, Files, Losses, Reverted, Tally};
 pub use combine::Candidate;
 pub use edits::Edits;
 pub use git::REPOSITORY_VARIABLES;

@@ -20,6 +20,11 @@ impl Edits {
         Some(output_folder(folder, index)).filter(|output| output.is_dir())
     }
 
+    /// Whether the item wrote any, wherever they are by now.
+    pub fn has_output(&self, index: usize) -> bool {
+        output_folder(&self.folder, index).with_extension("found").exists()
+    }
+
     /// Puts the item's ignored files in the checkout, but for those whose path something else has written. Returns the
     /// folder in which these stay. It can be repeated.
     pub fn land_output(&self, index: usize) -> Result<Option<PathBuf>> {

@@ -37,9 +37,9 @@ impl Edits {
             }
             let mut commit = base.clone();
             if !shared.is_empty() {
-                let git = index::load(git, &self.folder.join("union"), base)?;
-                index::set(&git, shared.iter().map(|(path, entry)| (path.as_path(), entry)))?;
-                commit = git.commit(&index::write_tree(&git)?, base, "What other items did too")?;
+                let entries = shared.iter().map(|(path, entry)| (path.as_path(), entry));
+                let tree = index::amend(git, &self.folder.join("union"), base, entries)?;
+                commit = git.commit(&tree, base, "What other items did too")?;
             }
             Ok(Candidate { index, commit, since: Some(since.clone()) })
         };

@@ -1,6 +1,6 @@
 //! Finds the items that break a merge's check, by halving.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -22,9 +22,17 @@ type RunCheck<'a> = &'a dyn Fn(&Worktree, Option<Duration>) -> Result<Option<Str
 #[derive(Default, Serialize, Deserialize)]
 struct Verdicts {
     key: String,
-    /// By tree, so that none is checked twice.
+    /// By trial, so that none is checked twice.
     failures: BTreeMap<String, Option<String>>,
     slowest_pass: Option<Duration>,
+}
+
+/// What the check is run on.
+#[derive(Clone, PartialEq)]
+struct Trial {
+    tree: String,
+    /// The items in it that wrote ignored files, which no tree shows.
+    outputs: BTreeSet<usize>,
 }
 
 struct Search<'a> {
@@ -52,7 +60,7 @@ pub fn search(
     // What follows a merge or a refusal is often a repair that no tree shows, such as an install.
     files::remove(&path)?;
     let mut search = Search { store, combiner, check, slot: None, verdicts, outcomes: MergeResults::new() };
-    let together = search.run(start, candidates);
+    let together = search.run(&Trial { tree: start.into(), outputs: BTreeSet::new() }, candidates);
     search.slot.map_or(Ok(()), Worktree::remove)?;
     let together = together?;
     if dry_run {
@@ -62,8 +70,8 @@ pub fn search(
 }
 
 impl Search<'_> {
-    fn run(&mut self, start: &str, candidates: &[Candidate]) -> Result<Option<String>> {
-        let (all, outcomes) = self.combiner.combine(start, candidates)?;
+    fn run(&mut self, start: &Trial, candidates: &[Candidate]) -> Result<Option<String>> {
+        let (all, outcomes) = self.combine(start, candidates)?;
         if !outcomes.values().any(MergeResult::is_done) {
             self.outcomes = outcomes;
             return Ok(None);
@@ -83,31 +91,31 @@ impl Search<'_> {
         if is_broken {
             return refuse("also fails without any");
         }
-        let mut good = self.sift(start.into(), candidates)?;
+        let mut good = self.sift(start.clone(), candidates)?;
         // An item that was blamed may only have lacked one that comes after it.
         for candidate in candidates {
             if is_blamed(&self.outcomes[&candidate.index]) {
-                let (tree, outcomes) = self.combiner.combine(&good, std::slice::from_ref(candidate))?;
-                if outcomes[&candidate.index].is_done() && self.failure(&tree)?.is_none() {
+                let (trial, outcomes) = self.combine(&good, std::slice::from_ref(candidate))?;
+                if outcomes[&candidate.index].is_done() && self.failure(&trial)?.is_none() {
                     self.outcomes.extend(outcomes);
-                    good = tree;
+                    good = trial;
                 }
             }
         }
         let are_several = self.outcomes.values().filter(|outcome| is_blamed(outcome)).count() > 1;
-        if are_several && good == start {
+        if are_several && good == *start {
             return refuse("passes with none of them by itself");
         }
         Ok(are_several.then_some(together))
     }
 
-    /// Adds to the tree `good` those candidates with which it still passes.
-    fn sift(&mut self, good: String, candidates: &[Candidate]) -> Result<String> {
-        let (tree, outcomes) = self.combiner.combine(&good, candidates)?;
-        match (self.failure(&tree)?, candidates) {
+    /// Adds to `good` those candidates with which it still passes.
+    fn sift(&mut self, good: Trial, candidates: &[Candidate]) -> Result<Trial> {
+        let (trial, outcomes) = self.combine(&good, candidates)?;
+        match (self.failure(&trial)?, candidates) {
             (None, _) | (_, []) => {
                 self.outcomes.extend(outcomes);
-                Ok(tree)
+                Ok(trial)
             }
             (Some(reason), [culprit]) => {
                 self.outcomes.insert(culprit.index, MergeResult::MergeCheckFailed { reason });
@@ -121,18 +129,27 @@ impl Search<'_> {
         }
     }
 
-    fn failure(&mut self, tree: &str) -> Result<Option<String>> {
-        if let Some(known) = self.verdicts.failures.get(tree) {
+    fn combine(&self, trial: &Trial, candidates: &[Candidate]) -> Result<(Trial, MergeResults)> {
+        let (tree, outcomes) = self.combiner.combine(&trial.tree, candidates)?;
+        let merged = outcomes.iter().filter(|(_, outcome)| outcome.is_done()).map(|(index, _)| *index);
+        let outputs = merged.filter(|index| Edits::output_left(&self.store.folder, *index).is_some());
+        Ok((Trial { tree, outputs: outputs.chain(trial.outputs.iter().copied()).collect() }, outcomes))
+    }
+
+    fn failure(&mut self, Trial { tree, outputs }: &Trial) -> Result<Option<String>> {
+        let key = format!("{tree} {outputs:?}");
+        if let Some(known) = self.verdicts.failures.get(&key) {
             return Ok(known.clone());
         }
         let made = || Worktree::create(self.store, "merge", &self.check.preparation);
         let slot = self.slot.take().map_or_else(made, Ok)?;
         let slot = self.slot.insert(slot);
         slot.reset(tree)?;
+        outputs.iter().try_for_each(|index| slot.add_output(*index))?;
         let (began, slowest) = (Instant::now(), self.verdicts.slowest_pass);
         let failure = (self.check.run)(slot, slowest)?;
         self.verdicts.slowest_pass = slowest.max(failure.is_none().then(|| began.elapsed()));
-        self.verdicts.failures.insert(tree.into(), failure.clone());
+        self.verdicts.failures.insert(key, failure.clone());
         Ok(failure)
     }
 }

@@ -17,7 +17,7 @@ pub struct Spelling<'a> {
 impl<'a> Spelling<'a> {
     /// Asks the disk, since `core.ignoreCase` is only what was so where the repository was made.
     pub fn of(root: &'a Path) -> Self {
-        Self { root, ignores_case: files::exists(&root.join(".GiT")) }
+        Self { root, ignores_case: index::folds_case(root) }
     }
 
     /// The same for all names of one file.

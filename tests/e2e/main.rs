@@ -8,6 +8,7 @@ mod adapter_kit;
 mod agents;
 mod answers;
 mod calls;
+mod checkout;
 mod checks;
 mod command_lines;
 mod crashes;

@@ -11,6 +11,7 @@ use crate::process::Guard;
 use crate::run::owner::{RUN_ID, edits};
 use crate::run::record::{Folder, Record, Store, Writer};
 use crate::run::state::Spec;
+use crate::worktree::Checkout;
 
 /// For git, in a repository that nobody has asked about.
 const GIT_PATIENCE: Duration = Duration::from_secs(10);
@@ -60,6 +61,7 @@ fn prune_one(folder: &Folder, keep: Keep) -> Result<()> {
         }
     }
     delete_output(&spec)?;
+    Checkout::delete_snapshots(&folder.checkout_folder())?;
     if !goes {
         return Ok(fs::write(folder.dir.join(KEPT), "")?);
     }

@@ -1,6 +1,6 @@
 //! The owner's loop: events go into the schedule, and its actions are done.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque, hash_map};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
@@ -8,12 +8,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::checkout::{self, Watcher};
 use crate::run::account::Account;
 use crate::run::attempt::{Errand, Message, Site, start_command, work};
 use crate::run::launcher::Wish;
 use crate::run::record::Writer;
 use crate::run::schedule::{Action, Event, Facts, Outcome, Pause, Refusal, Schedule, Task};
-use crate::run::state::{Entry, Halt, State, now_ms};
+use crate::run::state::{Entry, Halt, State, Status, now_ms};
 use crate::system::start_thread;
 
 /// Timers stand still while the machine sleeps, and a pause ends by the wall clock.
@@ -30,7 +31,9 @@ pub struct Dispatcher<'a> {
     batch: Batch,
     /// By slot, made on demand.
     workers: HashMap<usize, Worker>,
+    /// The watcher's thread counts as one.
     workers_alive: usize,
+    watcher: Option<Watcher>,
     is_wish_withdrawn: Arc<AtomicBool>,
     /// Once the schedule has finished, whether it asks for a sweep.
     finished: Option<bool>,
@@ -69,6 +72,7 @@ impl<'a> Dispatcher<'a> {
             batch,
             workers,
             workers_alive: 0,
+            watcher: None,
             is_wish_withdrawn,
             finished: None,
         }
@@ -80,11 +84,18 @@ impl<'a> Dispatcher<'a> {
 
     /// Until no step runs, none will, and the workers have cleared up. Returns whether the schedule asks for a sweep.
     pub fn run(&mut self) -> bool {
+        if self.site.plan.rules.workplace.shared {
+            match Watcher::start(self.site, self.schedule.state()) {
+                Ok(watcher) => (self.watcher, self.workers_alive) = (Some(watcher), 1),
+                Err(error) => self.events.push_back(Event::Note(checkout::no_snapshot(&error))),
+            }
+        }
         self.events.push_back(Event::Time);
         loop {
             self.handle_all();
             if let Some(sweep) = self.finished {
                 self.workers.clear();
+                self.watcher = None;
                 if self.workers_alive == 0 {
                     self.account = None;
                     return sweep;
@@ -135,14 +146,20 @@ impl<'a> Dispatcher<'a> {
     fn handle(&mut self, event: Event) {
         for action in self.schedule.handle(now_ms(), event) {
             match action {
-                Action::Append(entry) => self.batch.entries.push(entry),
+                Action::Append(entry) => {
+                    if let (Some(watcher), Entry::End(end)) = (&self.watcher, &entry)
+                        && end.status != Status::Running
+                    {
+                        watcher.ended(end.index);
+                    }
+                    self.batch.entries.push(entry);
+                }
                 Action::Flush => self.batch.flush = true,
                 Action::Start(task) => self.batch.tasks.push(task),
-                Action::Prepare(slot, seat) => {
-                    if let Err(outcome) = self.send(slot, |_| Errand::Prepare(seat)) {
-                        self.events.push_back(Event::Prepared(slot, outcome));
-                    }
-                }
+                Action::Prepare(slot, seat) => match self.worker(slot) {
+                    Ok(worker) => drop(worker.errands.send(Errand::Prepare(seat))),
+                    Err(outcome) => self.events.push_back(Event::Prepared(slot, outcome)),
+                },
                 Action::GiveUp(slot) => {
                     self.workers.get(&slot).inspect(|worker| worker.give_up.store(true, Ordering::Relaxed));
                 }
@@ -188,30 +205,36 @@ impl<'a> Dispatcher<'a> {
     }
 
     fn start(&mut self, task: Task) -> Result<(), Outcome> {
+        let index = task.index;
         if self.site.edits.is_none() && self.site.plan.command(task.step).is_some() {
-            start_command(self.site, task);
+            let site = self.site.clone();
+            self.when_ready(index, move || start_command(&site, task));
             return Ok(());
         }
-        self.send(task.slot, |worker| {
-            worker.give_up = Arc::default();
-            Errand::Do(Box::new(task), worker.give_up.clone())
-        })
+        let worker = self.worker(task.slot)?;
+        worker.give_up = Arc::default();
+        let (errands, errand) = (worker.errands.clone(), Errand::Do(Box::new(task), worker.give_up.clone()));
+        self.when_ready(index, move || drop(errands.send(errand)));
+        Ok(())
     }
 
-    fn send(&mut self, slot: usize, errand: impl FnOnce(&mut Worker) -> Errand) -> Result<(), Outcome> {
-        let mut worker = if let Some(worker) = self.workers.remove(&slot) {
-            worker
-        } else {
-            let ((errands, received), site) = (mpsc::channel(), self.site.clone());
-            start_thread("slot", move || work(&site, slot, received))
-                .map_err(|error| Outcome::Shortage(error.root_cause().to_string()))?;
-            self.workers_alive += 1;
-            Worker { errands, give_up: Arc::default() }
+    fn when_ready(&self, index: usize, start: impl FnOnce() + Send + 'static) {
+        match &self.watcher {
+            Some(watcher) => watcher.then(index, start),
+            None => start(),
+        }
+    }
+
+    fn worker(&mut self, slot: usize) -> Result<&mut Worker, Outcome> {
+        let vacant = match self.workers.entry(slot) {
+            hash_map::Entry::Occupied(known) => return Ok(known.into_mut()),
+            hash_map::Entry::Vacant(vacant) => vacant,
         };
-        let errand = errand(&mut worker);
-        let _ = worker.errands.send(errand);
-        self.workers.insert(slot, worker);
-        Ok(())
+        let ((errands, received), site) = (mpsc::channel(), self.site.clone());
+        start_thread("slot", move || work(&site, slot, received))
+            .map_err(|error| Outcome::Shortage(error.root_cause().to_string()))?;
+        self.workers_alive += 1;
+        Ok(vacant.insert(Worker { errands, give_up: Arc::default() }))
     }
 
     /// An account that cannot be kept halts the run.

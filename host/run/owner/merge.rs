@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::edits::{self, Journal};
 use super::link::Word;
-use super::{Owner, Parting, RUN_ID};
+use super::{Owner, Parting, RUN_ID, checkout};
 use crate::config::{self, LauncherKind};
 use crate::process::{Ending, GRACE, Guard, Launch, Shell, end_marked};
 use crate::run::attempt::{BUG, failure, run_setup, script};
@@ -21,7 +21,8 @@ use crate::run::record::Record;
 use crate::run::state::{Aim, Entry, Halt, Item, MergeEnd, MergeFailure, Spec, State, Status, seconds};
 use crate::template::{Role, without_items};
 use crate::worktree::{
-    Candidate, Check, Edits, Findings, Merge, MergeResult, MergeResults, Place, Preparation, Recorder, Worktree,
+    Candidate, Check, Edits, Findings, Merge, MergeResult, MergeResults, Place, Preparation, Recorder, Reverted,
+    Worktree,
 };
 
 struct Merger<'a> {
@@ -38,7 +39,12 @@ struct Merger<'a> {
 
 /// Refuses what cannot work, before an owner is started for it.
 pub fn check_merge(spec: &Spec, state: &State, options: &MergeOptions) -> Result<()> {
-    ensure!(spec.base.is_some(), "run {} had no worktrees, so its edits are already in place.", spec.short_id());
+    let id = spec.short_id();
+    ensure!(spec.base.is_some() || options.revert, "run {id} had no worktrees, so its edits are already in place.");
+    ensure!(
+        spec.base.is_some() || options.indexes.is_none(),
+        "run {id} had no worktrees, so nothing says which item made which change. Revert it without indexes."
+    );
     ensure!(
         !options.discard || (options.check.is_none() && options.union.is_empty()),
         "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
@@ -136,6 +142,10 @@ impl Merger<'_> {
 
     fn work(&self, end: &RefCell<MergeEnd>) -> Result<()> {
         let MergeOptions { dry_run, discard, .. } = *self.options;
+        if self.record.spec.base.is_none() {
+            end.borrow_mut().reverted = Some(self.revert_in_place()?);
+            return Ok(());
+        }
         let record = &mut |outcomes: &MergeResults| {
             let outcomes = &end.borrow_mut().add(outcomes);
             if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(outcomes) }
@@ -162,6 +172,9 @@ impl Merger<'_> {
                     let mut end = end.borrow_mut();
                     (end.checked, end.together) = (has_passed, together);
                 }
+                if !dry_run {
+                    self.follow_up(store, &mut end.borrow_mut())?;
+                }
             }
             (_, None) => {}
         }
@@ -169,6 +182,20 @@ impl Merger<'_> {
         store
             .filter(|_| !dry_run)
             .map_or(Ok(()), |store| edits::drop_spent_refs(run, self.journal.borrow().state, &store, abandoned))
+    }
+
+    /// Sees to what the outcomes leave open: a reverted item's ref, and the ignored files that are not where they seem.
+    fn follow_up(&self, store: &Edits, end: &mut MergeEnd) -> Result<()> {
+        let journal = self.journal.borrow();
+        for (index, _) in end.outcomes.iter().filter(|(_, outcome)| outcome.is_done()) {
+            if let Some(change) = journal.state.item(*index).unmerged() {
+                store.remember(*index, &change.commit)?;
+                end.output_stays |= store.has_output(*index);
+            } else {
+                end.output_left.extend(Edits::output_left(&self.record.folder.git_folder(), *index));
+            }
+        }
+        Ok(())
     }
 
     /// The changes to deal with, in list order, and the chosen items that have none.
@@ -216,6 +243,18 @@ impl Merger<'_> {
         let written = store.map(|store| store.give_up(&indexes)).transpose()?;
         decided.extend(indexes.into_iter().map(|index| (index, MergeResult::Discarded)));
         record(&decided).map(|()| written.unwrap_or_default())
+    }
+
+    fn revert_in_place(&self) -> Result<Reverted> {
+        let checkout = checkout::recover(&self.record, &self.guard, &mut self.journal.borrow_mut())?.context(
+            "the run has no snapshots to go back to. Only agents that may write get them, in a repository, until it is pruned.",
+        )?;
+        let _turn = self.take_turn(checkout.edits())?;
+        let reverted = checkout.revert(self.options.dry_run, &|| self.proceed())?;
+        if !self.options.dry_run {
+            self.append(Entry::Checkout(Arc::new(checkout.tally()?)));
+        }
+        Ok(reverted)
     }
 
     fn revert(&self, store: &Edits, record: Recorder) -> Result<()> {

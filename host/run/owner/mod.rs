@@ -1,5 +1,6 @@
 //! The process that holds a run's lock. It does one turn of the run, or one merge, and goes.
 
+mod checkout;
 mod dispatcher;
 pub mod edits;
 pub mod link;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::dispatcher::Dispatcher;
 use super::link::{Tie, Word};
-use super::{Owner, Parting, RUN_ID, edits};
+use super::{Owner, Parting, RUN_ID, checkout, edits};
 use crate::process::{GRACE, Guard, end_marked};
 use crate::run::account::Account;
 use crate::run::attempt::Site;
@@ -52,6 +52,11 @@ pub fn resume(owner: &Owner, controls: Controls, retry_failed: bool) -> Result<P
     if state.is_complete() && !retry_failed {
         let guard = owner.start_guard(spec, &writer, None, 1)?;
         edits::recover(&record, guard.chores(None), &mut edits::Journal { writer: &mut writer, state: &mut state })?;
+        if let Err(error) =
+            checkout::recover(&record, &guard, &mut edits::Journal { writer: &mut writer, state: &mut state })
+        {
+            tracing::warn!("{}", checkout::no_snapshot(&error));
+        }
         return Ok(Parting::Declined(Word::Idle(None)));
     }
     let mut plan = prepare(owner, spec, spec.base.is_some(), controls)?;
@@ -71,6 +76,7 @@ fn prepare(owner: &Owner, spec: &Spec, worktree: bool, controls: Controls) -> Re
     let give_up = || owner.steering.stop.get().is_some();
     let mut plan = Plan::prepare(owner.agents(), spec, controls, owner.depth, &give_up)?;
     (plan.rules.workplace.worktree, plan.rules.is_detached) = (worktree, owner.tie == Tie::Detached);
+    plan.rules.workplace.shared = !worktree && checkout::is_shared(spec);
     Ok(plan)
 }
 

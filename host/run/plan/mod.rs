@@ -107,7 +107,7 @@ impl Plan {
             checks: check.as_ref().map(|_| controls.check_concurrency.unwrap_or(slots)),
             agent: if let Doer::Agent(agent) = &doer { Some(worker(agent, &controls)) } else { None },
             budget,
-            workplace: Workplace { worktree: spec.base.is_some(), seat: launcher.has_seats() },
+            workplace: Workplace { worktree: spec.base.is_some(), seat: launcher.has_seats(), shared: false },
             is_detached: false,
         };
         Ok(Self {

@@ -53,6 +53,11 @@ impl Folder {
         self.dir.join("git")
     }
 
+    /// For the snapshots of a run of agents without worktrees.
+    pub fn checkout_folder(&self) -> PathBuf {
+        self.dir.join("checkout")
+    }
+
     pub fn answers(&self) -> PathBuf {
         self.dir.join("answers")
     }

@@ -11,7 +11,7 @@ const SHORTEST_ID: usize = 12;
 #[derive(Debug, Default)]
 pub struct Halts {
     pub standing: Option<Halt>,
-    failures: usize,
+    pub failures: usize,
     /// The latest failures, if they are all alike, with those of their items that have not been spared yet.
     streak: Option<Streak>,
 }

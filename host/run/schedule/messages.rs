@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Budget;
 use super::throttle::{Pause, Refusal};
 use crate::run::state::{Conversation, End, Entry, Halt, Step, Usage};
-use crate::worktree::Change;
+use crate::worktree::{Change, Tally};
 
 /// Fixed for one turn.
 #[derive(Debug, Default, Clone)]
@@ -32,12 +32,14 @@ pub struct Worker {
     pub reports_tokens: bool,
 }
 
-/// What a slot needs before it can run anything.
+/// Where the slots work.
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Workplace {
     pub worktree: bool,
     /// On a cluster.
     pub seat: bool,
+    /// Agents that may write work side by side in one checkout.
+    pub shared: bool,
 }
 
 #[derive(Debug)]
@@ -52,6 +54,8 @@ pub enum Event {
     Ended(usize, Box<Facts>),
     /// An item's work in a worktree has been saved.
     Changed(usize, Option<Change>),
+    /// What the agents have done to the checkout that they share.
+    Tallied(Arc<Tally>),
     Note(String),
     /// The answer to `Action::AskPlace`.
     Place(Result<(), Refusal>),

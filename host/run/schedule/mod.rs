@@ -3,6 +3,7 @@
 //! `starts` decides what a free slot does, and `steps` what follows from an outcome.
 
 mod budget;
+mod doubts;
 mod halts;
 mod messages;
 mod queue;
@@ -17,6 +18,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
 pub use self::budget::Budget;
+use self::doubts::Doubts;
 use self::halts::Halts;
 pub use self::messages::{Action, Event, Facts, Outcome, Rules, Task, Trouble, Worker, Workplace};
 use self::queue::Queue;
@@ -33,6 +35,7 @@ pub struct Schedule {
     state: State,
     queue: Queue,
     halts: Halts,
+    doubts: Doubts,
     seats: Seats,
     place: Place,
     /// Each slot is in one of these five.
@@ -109,6 +112,7 @@ impl Schedule {
             state,
             queue,
             halts: Halts::default(),
+            doubts: Doubts::default(),
             seats: Seats::default(),
             place: Place::None(0),
             unprepared,
@@ -153,6 +157,7 @@ impl Schedule {
                     self.append(Entry::Change { index, change });
                 }
             }
+            Event::Tallied(tally) => self.append(Entry::Checkout(tally)),
             Event::Note(text) => self.append(Entry::Note { text }),
             Event::Place(answer) => self.answered(answer),
             Event::Paused(pause) => {
@@ -200,8 +205,9 @@ impl Schedule {
     fn is_over(&self) -> bool {
         let is_at_rest = self.busy.is_empty() && self.preparing.is_empty();
         let is_answered = self.place != Place::Asked && self.limits.is_empty() && !self.seats.is_asking;
+        let is_all_done = self.queue.is_empty() && self.held.is_empty() && self.doubts.is_empty();
         // Under a halt, a check that could start has started by now.
-        is_at_rest && is_answered && (self.is_halted() || (self.queue.is_empty() && self.held.is_empty()))
+        is_at_rest && is_answered && (self.is_halted() || is_all_done)
     }
 
     fn is_halted(&self) -> bool {

@@ -12,7 +12,9 @@ impl Schedule {
     /// Starts all that may start. Checks go on under a halt, since their work has been paid for.
     pub(super) fn fill(&mut self) {
         while self.busy.len() + self.preparing.len() < self.ceiling
-            && (self.start_check() || (!self.is_halted() && (self.take_up_check() || self.start_work())))
+            && (self.start_check()
+                || self.take_up_doubt()
+                || (!self.is_halted() && (self.take_up_check() || self.start_work())))
         {}
     }
 
@@ -36,7 +38,8 @@ impl Schedule {
 
     fn start_work(&mut self) -> bool {
         let held = self.next_held(Step::Work);
-        if held.is_none() && (self.queue.is_empty() || !self.queue.checks.is_empty()) {
+        let has_no_new_item = self.queue.is_empty() || !self.queue.checks.is_empty() || self.is_in_doubt();
+        if self.doubts.is_settling() || (held.is_none() && has_no_new_item) {
             return false;
         }
         let (budget, state) = (&self.rules.budget, &self.state);
@@ -129,6 +132,7 @@ impl Schedule {
             change: item.change().cloned(),
         };
         self.busy.insert(slot, task.clone());
+        self.note_neighbours(slot);
         self.actions.push(Action::Start(task));
     }
 }

@@ -23,6 +23,8 @@ enum Next {
     Hold(Step, u64),
     /// It has gone back to the queue, or waits for a resume.
     Pending,
+    /// Its check is to be run again, when no agent is at work.
+    Doubted,
     /// A resume does this step again.
     Interrupted,
     Failed(Option<Sign>),
@@ -69,7 +71,11 @@ impl Schedule {
             (self.ceiling, self.starved_since) = (self.rules.slots.min(self.ceiling + 1), None);
         }
         let next = self.decide(&task, &facts);
-        let Facts { outcome, end, took, .. } = facts;
+        let Facts { outcome, mut end, took, .. } = facts;
+        end.feedback.take_if(|_| matches!(next, Next::Doubted));
+        if !matches!(next, Next::Hold(Step::Check, _)) {
+            self.doubts.ended(&task);
+        }
         let (index, step, problem) = (task.index, task.step, end.error.clone());
         let kind = problem.as_ref().map(|problem| &problem.kind);
         let has_timed_out = matches!(kind, Some(ProblemKind::TimedOut { .. } | ProblemKind::Silent { .. }));
@@ -80,6 +86,7 @@ impl Schedule {
             Next::Ok => (Status::Ok, Step::Work),
             Next::Hold(Step::Check, _) => (Status::Running, Step::Check),
             Next::Hold(Step::Work, _) | Next::Pending => (Status::Pending, Step::Work),
+            Next::Doubted => (Status::Pending, Step::Check),
             Next::Interrupted => (Status::Interrupted, step),
             Next::Failed(_) => (if has_timed_out { Status::TimedOut } else { Status::Failed }, Step::Work),
         };
@@ -157,6 +164,9 @@ impl Schedule {
         let has_reached_cap =
             usage.and_then(|usage| usage.cost_usd).zip(budget_usd).is_some_and(|(cost, left)| cost >= left);
         let sign = self.sign(task, facts, problem, is_costless);
+        if self.doubt(task, &problem.kind, sign.is_some()) {
+            return Next::Doubted;
+        }
         match problem.kind {
             ProblemKind::Auth => {
                 self.halt(Halt::Auth { agent: self.agent_name(), index, words: problem.line.clone() });

@@ -45,6 +45,11 @@ struct World {
     /// Items whose work has passed and has not been turned down, and those whose last step has passed.
     paid: BTreeSet<usize>,
     passed: BTreeSet<usize>,
+    /// In a shared checkout: the items whose check has run beside an agent, and those of this turn whose check then failed.
+    disturbed: BTreeSet<usize>,
+    doubted: BTreeSet<usize>,
+    /// Items that have failed in this turn.
+    failed: BTreeSet<usize>,
 }
 
 impl World {
@@ -68,6 +73,9 @@ impl World {
             is_finished: false,
             paid,
             passed,
+            disturbed: BTreeSet::new(),
+            doubted: BTreeSet::new(),
+            failed: BTreeSet::new(),
         };
         world.resume(false);
         world
@@ -88,6 +96,8 @@ impl World {
         (self.schedule, self.places, self.wants_seats, self.is_halted, self.is_finished) =
             (schedule, 0, false, false, false);
         self.running.clear();
+        self.doubted.clear();
+        self.failed.clear();
         self.preparing.clear();
         self.throttle.join("", self.now, self.max_concurrency);
         self.write(&begin);
@@ -160,7 +170,21 @@ impl World {
             assert!(!self.is_halted && self.rules.budget.exhausted(self.schedule.state()).is_none());
             assert!(self.schedule.state().retry_at(self.now).is_none(), "a start in a pause");
         }
+        if task.step == Step::Work && task.attempt == 1 && !self.doubted.is_empty() {
+            let state = self.schedule.state();
+            let failed = self.failed.iter().filter(|index| state.item(**index).status.is_failure()).count();
+            let is_retry = state.item(task.index).feedback.is_some();
+            assert!(is_retry || self.rules.max_failures.is_none_or(|most| failed + self.doubted.len() < most));
+        }
+        self.disturbed.remove(&task.index);
         assert!(self.running.insert(task.slot, task).is_none());
+        if self.rules.workplace.shared && self.running.values().any(|task| task.step == Step::Work) {
+            self.disturbed.extend(self.running.values().filter(|task| task.step == Step::Check).map(|task| task.index));
+            assert!(
+                self.running.values().all(|task| !self.doubted.contains(&task.index)),
+                "a second check is disturbed"
+            );
+        }
         let checking = self.running.values().filter(|task| task.step == Step::Check).count();
         assert!(checking <= self.rules.checks.unwrap_or(0));
     }
@@ -187,7 +211,12 @@ impl World {
             feedback: is_rejected.then(Arc::default),
             ..End::default()
         };
+        let is_doubted = self.disturbed.remove(&index) && how.as_ref().is_err_and(|kind| *kind != ProblemKind::Unfit);
+        if !matches!(how, Ok(Outcome::Shortage(_) | Outcome::Stranded { .. })) {
+            self.doubted.remove(&index);
+        }
         match (&how, step) {
+            _ if is_doubted => drop(self.doubted.insert(index)),
             (Ok(Outcome::Passed), Step::Work) if self.rules.checks.is_some() => drop(self.paid.insert(index)),
             (Ok(Outcome::Passed), _) => drop(self.passed.insert(index)),
             (Err(_), _) => drop(self.paid.remove(&index)),
@@ -200,7 +229,14 @@ impl World {
         ));
         if was_stranded && self.schedule.state().item(index).status == Status::Failed {
             self.paid.remove(&index);
+            self.doubted.remove(&index);
         }
+        let item = self.schedule.state().item(index);
+        assert!(
+            !is_doubted || (!item.status.is_failure() && item.step == Step::Check),
+            "a disturbed check is believed"
+        );
+        self.failed.extend(item.status.is_failure().then_some(index));
     }
 
     fn happen(&mut self, happening: Happening) {
@@ -279,8 +315,9 @@ fn sometimes(most: usize) -> impl Strategy<Value = Option<usize>> {
 
 fn rules() -> impl Strategy<Value = Rules> {
     let limits = (sometimes(6), sometimes(12), sometimes(600), prop::option::of(1..4usize));
-    (1..6usize, 0..3u32, limits, any::<[bool; 4]>()).prop_map(|(slots, retries, limits, switches)| {
-        let ((max_failures, max_items, cap, checks), [is_agent, worktree, seat, is_detached]) = (limits, switches);
+    (1..6usize, 0..3u32, limits, any::<[bool; 5]>()).prop_map(|(slots, retries, limits, switches)| {
+        let ((max_failures, max_items, cap, checks), [is_agent, worktree, seat, is_detached, shared]) =
+            (limits, switches);
         let budget = Budget { tokens: cap.filter(|_| is_agent).map(|cap| cap as u64), ..Budget::default() };
         let agent = is_agent.then(|| Worker { reports_tokens: true, ..Worker::default() });
         Rules {
@@ -291,7 +328,7 @@ fn rules() -> impl Strategy<Value = Rules> {
             checks,
             agent,
             budget,
-            workplace: Workplace { worktree, seat },
+            workplace: Workplace { worktree: worktree && !shared, seat, shared: shared && is_agent },
             is_detached,
         }
     })

@@ -1,10 +1,11 @@
 //! What the journal says of an item's work in a worktree, and of the latest merge.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::worktree::{Change, MergeResult, MergeResults};
+use crate::worktree::{Change, MergeResult, MergeResults, Reverted};
 
 #[derive(Debug, Default, Clone)]
 pub struct Edit {
@@ -32,6 +33,12 @@ pub struct MergeEnd {
     pub together: Option<String>,
     /// Files that an interrupted merge had written before its items were discarded.
     pub written: Vec<String>,
+    /// The folders in the record with merged items' ignored files, whose paths something else had written.
+    pub output_left: Vec<PathBuf>,
+    /// Whether a reverted item had written ignored files, which stay.
+    pub output_stays: bool,
+    /// Of a run without worktrees.
+    pub reverted: Option<Reverted>,
     pub failure: Option<MergeFailure>,
 }
 

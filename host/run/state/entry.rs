@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Controls, Halt, MergeEnd, Problem, Status, Step, Usage, is_default};
-use crate::worktree::{Change, MergeResult};
+use crate::worktree::{Change, MergeResult, Tally};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -29,6 +29,8 @@ pub enum Entry {
         index: usize,
         change: Option<Change>,
     },
+    /// All that agents have done to the checkout itself, over every turn so far.
+    Checkout(Arc<Tally>),
     /// An owner starts a merge, or its next stage.
     Merging {
         stage: String,

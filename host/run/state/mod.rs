@@ -23,6 +23,7 @@ pub use self::problem::{Problem, ProblemKind};
 pub use self::spec::{Controls, FORMAT, Spec, Work};
 pub use self::status::{Counts, Status};
 pub use self::usage::Usage;
+use crate::worktree::Tally;
 
 #[derive(Debug, Clone)]
 pub struct State {
@@ -56,6 +57,8 @@ pub struct State {
     pub merging: Option<String>,
     /// Until the next merge or resume.
     pub last_merge: Option<Arc<MergeEnd>>,
+    /// What agents without worktrees have changed.
+    pub checkout: Option<Arc<Tally>>,
     /// The numbers of the journal's first few lines that could not be read.
     pub damaged_lines: Vec<u64>,
     /// A turn lasts from a `Begin` to its `Stop`. These are the present one, and the last in which any work succeeded.
@@ -98,6 +101,7 @@ impl State {
             notes: Vec::new(),
             merging: None,
             last_merge: None,
+            checkout: None,
             damaged_lines: Vec::new(),
             turn: 0,
             worked_in: 0,
@@ -198,6 +202,7 @@ impl State {
                 }
             }
             Entry::Change { index, change } => self.items[index - 1].keep(change),
+            Entry::Checkout(tally) => self.checkout = Some(tally),
             Entry::Merging { stage } => {
                 self.abandon();
                 (self.merging, self.last_merge, self.is_abandoned) = (Some(stage), None, false);

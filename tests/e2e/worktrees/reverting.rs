@@ -9,7 +9,7 @@ fn a_revert_keeps_the_users_edits_and_its_items_can_be_merged_again() {
     let mut server = sandbox.server();
     let run = server.scripts(&["echo 1 >>a", "git mv b moved; mkdir new; echo 2 >new/x; chmod +x log", "echo 3 >>c"]);
     assert_eq!(server.merge(&run, json!({})), ["merged"; 3]);
-    sandbox.sh("sed -i s/a1/mine/ a; sed -i s/^3/mine/ c");
+    sandbox.sh("sed -i s/a1/mine/ a; sed -i s/^3/mine/ c; git gc -q --prune=now");
     let (before, status) = (sandbox.git_state(), sandbox.status());
     assert_eq!(server.merge(&run, json!({"revert": true, "dry_run": true})), ["reverted", "reverted", "merged"]);
     assert_eq!(sandbox.status(), status);
@@ -23,6 +23,7 @@ fn a_revert_keeps_the_users_edits_and_its_items_can_be_merged_again() {
     assert_eq!(server.get(run.id()).column("merge"), ["reverted", "reverted", "merged"]);
     assert_eq!((sandbox.status(), sandbox.git_state()), (" M a\n M c\n".into(), before));
     assert_eq!(sandbox.sh("head -n1 a; tail -qn1 a c"), "mine\na9\nmine\n");
+    sandbox.sh(&format!("git show {}:new/x", server.get(run.id()).item(2)["ref"].as_str().unwrap()));
 
     assert_eq!(server.merge(&run, json!({})), ["merged"; 3]);
     assert_eq!(sandbox.status(), status);

@@ -137,3 +137,20 @@ fn a_long_runs_changes_are_grouped_with_the_rare_kinds_first() {
         "Changed:\n  7 7: 7 (deleted)\n  27 items (1-6, 10-30): its own file, log (+54 -27)\n2 ok items (8-9) changed nothing.\n",
     );
 }
+
+#[test]
+fn ignored_output_is_checked_and_lands_with_its_item_unless_its_path_is_taken() {
+    let sandbox = Sandbox::new().repository("echo out >.gitignore");
+    let mut server = sandbox.server();
+    let run = server.isolated("mkdir -p out; echo $item >out/$item", ["good", "bad", "taken"], json!({}));
+    sandbox.write("out/taken", "mine\n");
+    let reply = server.text("merge_run", json!({"run_id": run.id(), "check": "test ! -e out/bad"}));
+    assert_eq!(server.get(run.id()).column("merge"), ["merged", "merge_check_failed", "merged"]);
+    assert_eq!(sandbox.sh("cat out/*"), "good\nmine\n");
+    let folder = reply.split("stay in ").nth(1).expect(&reply).split(".\n").next().unwrap();
+    assert_eq!(sandbox.read(format!("{folder}/out/taken")), "taken\n");
+    assert_has(
+        &server.text("merge_run", json!({"run_id": run.id(), "revert": true})),
+        "The ignored files that they wrote stay.",
+    );
+}
