@@ -25,7 +25,8 @@ pub struct Command {
     direct: Option<Vec<Text>>,
     guards: Vec<Guard>,
     fields: Fields,
-    is_constant: bool,
+    /// It is the same for every item.
+    pub is_constant: bool,
 }
 
 /// What to spawn for one item.

@@ -135,9 +135,6 @@ impl Edits {
         let mut ledger = Ledger::new(self, candidates, merge.union, combiner.is_revert)?;
         let landed = landing::land(self, combiner, &mut ledger)?;
         findings.has_passed &= landed.values().all(MergeResult::is_done);
-        for (index, _) in landed.iter().filter(|(_, outcome)| **outcome == MergeResult::Merged) {
-            self.land_output(*index)?;
-        }
         outcomes.extend(landed);
         record(&outcomes)?;
         Ledger::remove(self).map(|()| findings)

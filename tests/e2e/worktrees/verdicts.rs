@@ -10,6 +10,7 @@ fn a_merge_uses_the_runs_check_unless_that_is_about_an_item_or_it_is_given_none(
         (either.clone(), json!({}), "merge_check_failed"),
         (either, json!({"check": "true"}), "merged"),
         (json!({"check": "test ! -e $item"}), json!({}), "merged"),
+        (json!({"check": "test ! -e item && test ! -e ./$item"}), json!({}), "merged"),
         (json!({"check": "test $PAR5_INDEX -gt 0"}), json!({}), "merged"),
     ] {
         let mut server = small().server();

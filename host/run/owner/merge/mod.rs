@@ -1,0 +1,197 @@
+//! One merge, from its `Merging` to its `MergeEnd`.
+
+mod check;
+mod request;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+pub use self::request::check_merge;
+use self::request::{aim, check_indexes, check_of, choose};
+use super::edits::{self, Journal};
+use super::link::Word;
+use super::{Owner, Parting, RUN_ID, checkout};
+use crate::config::{self, LauncherKind};
+use crate::process::{GRACE, Guard, Shell, end_marked};
+use crate::run::attempt::BUG;
+use crate::run::launcher::Launcher;
+use crate::run::options::MergeOptions;
+use crate::run::record::Record;
+use crate::run::state::{Aim, Entry, Halt, Item, MergeEnd, MergeFailure};
+use crate::worktree::{Edits, Findings, Merge, MergeResult, MergeResults, Recorder, Reverted};
+
+struct Merger<'a> {
+    owner: &'a Owner,
+    record: Record,
+    journal: RefCell<Journal<'a>>,
+    guard: Arc<Guard>,
+    /// A check runs the items' code, so it gets the wrapper that they had. It needs no cluster.
+    launcher: Launcher,
+    shell: Shell,
+    options: &'a MergeOptions,
+    check: Option<String>,
+}
+
+pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
+    let (spec, Owner { env, settings, .. }) = (owner.folder.spec()?, owner);
+    let is_cluster =
+        |name: &str| settings.launchers.get(name).is_some_and(|it| matches!(it.kind, LauncherKind::Slurm(_)));
+    let check = check_of(&spec, options);
+    let name = spec.launcher.as_deref().filter(|name| check.is_some() && !is_cluster(name));
+    let (launcher, shell) = (Launcher::prepare(env, settings, name)?, Launcher::shell(env, settings, name)?);
+    let (mut writer, mut state) = owner.claim(&spec)?;
+    let guard = owner.start_guard(&spec, &writer, None, 1)?;
+    let record = Record::read(owner.folder.clone(), spec)?;
+    let mut journal = Journal { writer: &mut writer, state: &mut state };
+    journal.append(vec![Entry::Merging { stage: "merging".into() }])?;
+    owner.say(&Word::Begun { offset: journal.writer.length });
+    let journal = RefCell::new(journal);
+    Merger { owner, record, journal, guard: guard.clone(), launcher, shell, options, check }.drive();
+    Ok(owner.release(writer, guard))
+}
+
+impl Merger<'_> {
+    fn drive(self) {
+        let MergeOptions { indexes, check, union, dry_run, .. } = self.options;
+        let (indexes, check, union, aim) = (indexes.clone(), check.clone(), union.clone(), aim(self.options));
+        let end = RefCell::new(MergeEnd { dry_run: *dry_run, aim, indexes, check, union, ..MergeEnd::default() });
+        let result = catch_unwind(AssertUnwindSafe(|| self.work(&end))).unwrap_or_else(|_| Err(anyhow!(BUG)));
+        let failure = result.err().map(|error| match self.owner.steering.stop.get() {
+            Some(Halt::Cancelled) if !self.record.has_loose_ends() => MergeFailure::Cancelled,
+            Some(_) => MergeFailure::Interrupted,
+            None => MergeFailure::Error(format!("{error:#}")),
+        });
+        self.guard.close(GRACE);
+        if self.guard.was_killed() {
+            end_marked(RUN_ID, &self.record.spec.id);
+        }
+        self.append(Entry::MergeEnd(Arc::new(MergeEnd { failure, ..end.into_inner() })));
+    }
+
+    fn work(&self, end: &RefCell<MergeEnd>) -> Result<()> {
+        let MergeOptions { dry_run, discard, .. } = *self.options;
+        if self.record.spec.base.is_none() {
+            end.borrow_mut().reverted = Some(self.revert_in_place()?);
+            return Ok(());
+        }
+        let record = &mut |outcomes: &MergeResults| {
+            let outcomes = &end.borrow_mut().add(outcomes);
+            if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(outcomes) }
+        };
+        let run = &self.record;
+        // Discarding is the one way to be rid of a run whose repository has been deleted.
+        let is_gone = run.spec.base.as_ref().is_some_and(|base| !base.git_dir.is_dir());
+        let runner = self.guard.chores(edits::git_limit(self.options.timeout_seconds.and_then(config::unless_zero)));
+        let store = if discard && is_gone { None } else { edits::open(run, runner, &mut self.journal.borrow_mut())? };
+        match (aim(self.options), &store) {
+            (Aim::Discard, store) => {
+                let written = self.discard(store.as_ref().filter(|_| !dry_run), record)?;
+                end.borrow_mut().written = written;
+            }
+            (aim, Some(store)) => {
+                let _turn = self.take_turn(store)?;
+                if !dry_run {
+                    store.complete(record)?;
+                }
+                if aim == Aim::Revert {
+                    self.revert(store, record)?;
+                } else {
+                    let Findings { has_passed, together } = self.merge(store, record)?;
+                    let mut end = end.borrow_mut();
+                    (end.checked, end.together) = (has_passed, together);
+                }
+                if !dry_run {
+                    self.follow_up(store, &mut end.borrow_mut())?;
+                }
+            }
+            (_, None) => {}
+        }
+        let abandoned = discard && self.options.indexes.is_none();
+        store
+            .filter(|_| !dry_run)
+            .map_or(Ok(()), |store| edits::drop_spent_refs(run, self.journal.borrow().state, &store, abandoned))
+    }
+
+    /// Sees to what the outcomes leave open: a reverted item's ref, and the ignored files that are not where they seem.
+    fn follow_up(&self, store: &Edits, end: &mut MergeEnd) -> Result<()> {
+        let journal = self.journal.borrow();
+        for (index, _) in end.outcomes.iter().filter(|(_, outcome)| outcome.is_done()) {
+            if let Some(change) = journal.state.item(*index).unmerged() {
+                store.remember(*index, &change.commit)?;
+                end.output_stays |= store.has_output(*index);
+            } else {
+                end.output_left.extend(Edits::output_left(&self.record.folder.git_folder(), *index));
+            }
+        }
+        Ok(())
+    }
+
+    fn take_turn(&self, store: &Edits) -> Result<impl Sized + use<>> {
+        let has_waited = Cell::new(false);
+        let turn = store.take_turn(&|| {
+            if !has_waited.replace(true) {
+                self.announce("waiting for another merge into this checkout".into());
+            }
+            self.proceed()
+        })?;
+        if has_waited.get() {
+            self.announce("merging".into());
+        }
+        Ok(turn)
+    }
+
+    /// Gives the files that an interrupted merge had written.
+    fn discard(&self, store: Option<&Edits>, record: Recorder) -> Result<Vec<String>> {
+        store.map_or(Ok(()), |store| store.acknowledge(record))?;
+        check_indexes(self.journal.borrow().state, self.options)?;
+        let (candidates, mut decided) = choose(self.journal.borrow().state, self.options);
+        let indexes = candidates.iter().map(|candidate| candidate.index).collect();
+        let written = store.map(|store| store.give_up(&indexes)).transpose()?;
+        decided.extend(indexes.into_iter().map(|index| (index, MergeResult::Discarded)));
+        record(&decided).map(|()| written.unwrap_or_default())
+    }
+
+    fn revert_in_place(&self) -> Result<Reverted> {
+        let checkout = checkout::recover(&self.record, &self.guard, &mut self.journal.borrow_mut())?.context(
+            "the run has no snapshots to go back to. Only agents that may write get them, in a repository, \
+             until it is pruned.",
+        )?;
+        let _turn = self.take_turn(checkout.edits())?;
+        let reverted = checkout.revert(self.options.dry_run, &|| self.proceed())?;
+        if !self.options.dry_run {
+            self.append(Entry::Checkout(Arc::new(checkout.tally()?)));
+        }
+        Ok(reverted)
+    }
+
+    fn revert(&self, store: &Edits, record: Recorder) -> Result<()> {
+        let MergeOptions { indexes, dry_run, .. } = self.options;
+        let commit = |(index, item): (usize, &Item)| Some((index, item.edit.as_ref()?.in_checkout()?.clone()));
+        let merged: BTreeMap<_, _> = self.journal.borrow().state.items().filter_map(commit).collect();
+        let candidates =
+            store.ways_back(&merged, &indexes.clone().unwrap_or_else(|| merged.keys().copied().collect()))?;
+        if candidates.is_empty() {
+            return Ok(());
+        }
+        let proceed = &|| self.proceed();
+        store.revert(&Merge { candidates: &candidates, union: &[], check: None, dry_run: *dry_run, proceed }, record)
+    }
+
+    fn proceed(&self) -> Result<()> {
+        ensure!(self.owner.steering.stop.get().is_none(), "the merge was stopped.");
+        Ok(())
+    }
+
+    fn announce(&self, stage: String) {
+        self.append(Entry::Merging { stage });
+    }
+
+    /// The front end is told what the disk refuses.
+    fn append(&self, entry: Entry) {
+        let _ = self.journal.borrow_mut().append(vec![entry]);
+    }
+}

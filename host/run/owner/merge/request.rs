@@ -1,0 +1,87 @@
+//! What a call to merge asks for: whether it can work, with which check, and on which items.
+
+use anyhow::{Result, ensure};
+
+use crate::run::options::MergeOptions;
+use crate::run::state::{Aim, Item, Spec, State, Status};
+use crate::template::{Command, Role};
+use crate::worktree::{Candidate, MergeResult, MergeResults};
+
+/// Refuses what cannot work, before an owner is started for it.
+pub fn check_merge(spec: &Spec, state: &State, options: &MergeOptions) -> Result<()> {
+    let id = spec.short_id();
+    ensure!(spec.base.is_some() || options.revert, "run {id} had no worktrees, so its edits are already in place.");
+    ensure!(
+        spec.base.is_some() || options.indexes.is_none(),
+        "run {id} had no worktrees, so nothing says which item made which change. Revert it without indexes."
+    );
+    ensure!(
+        !options.discard || (options.check.is_none() && options.union.is_empty()),
+        "discard merges nothing, so it takes no check or union. Merge first, then discard the rest."
+    );
+    ensure!(
+        !options.revert || (!options.discard && options.check.is_none() && options.union.is_empty()),
+        "revert only takes changes out, so it takes no check, union or discard. Revert first, then do the rest."
+    );
+    ensure!(
+        !options.check.as_deref().is_some_and(|check| wants_an_item(spec, check)),
+        "a merge's check runs on all items together, so it has no item. Check the whole project."
+    );
+    if state.is_active() { Ok(()) } else { check_indexes(state, options) }
+}
+
+pub fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
+    let total = state.counts.total();
+    for &index in options.indexes.iter().flatten() {
+        ensure!(index <= total, "the run has no item {index}. Give indexes from 1 to {total}.");
+        ensure!(state.item(index).attempts > 0, "item {index} has not run yet. Resume the run, or leave it out.");
+        ensure!(
+            !options.discard || state.item(index).merge() != Some(&MergeResult::Merged),
+            "item {index} is merged, and discard leaves your files alone. Take it out with revert first."
+        );
+    }
+    Ok(())
+}
+
+/// The run's own will do if it is about the whole project. `true` needs no running.
+pub fn check_of(spec: &Spec, options: &MergeOptions) -> Option<String> {
+    let is_general = |check: &&String| !wants_an_item(spec, check);
+    let check = options.check.as_ref().or(spec.check.as_ref().filter(is_general));
+    check.filter(|check| aim(options) == Aim::Merge && check.trim() != "true").cloned()
+}
+
+pub fn aim(options: &MergeOptions) -> Aim {
+    match options {
+        MergeOptions { revert: true, .. } => Aim::Revert,
+        MergeOptions { discard: true, .. } => Aim::Discard,
+        _ => Aim::Merge,
+    }
+}
+
+/// The changes to deal with, in list order, and the chosen items that have none.
+pub fn choose(state: &State, options: &MergeOptions) -> (Vec<Candidate>, MergeResults) {
+    let MergeOptions { indexes, check, discard, .. } = options;
+    let is_chosen = |index: usize, item: &Item| match (indexes, item.merge()) {
+        (Some(indexes), _) => indexes.contains(&index),
+        _ if *discard => item.change().is_some(),
+        // What broke one check must not slip in with the next call, which has none or only the run's.
+        (None, Some(MergeResult::MergeCheckFailed { .. })) if check.is_none() => false,
+        (None, _) => item.status == Status::Ok,
+    };
+    let (mut candidates, mut unchanged) = (Vec::new(), MergeResults::new());
+    for (index, item) in state.items().filter(|(index, item)| is_chosen(*index, item)) {
+        let edit = item.edit.as_deref().cloned().unwrap_or_default();
+        match edit.change {
+            _ if edit.is_settled() => {}
+            Some(change) => candidates.push(Candidate { index, commit: change.commit, since: edit.landed }),
+            None => drop(unchanged.insert(index, MergeResult::Unchanged)),
+        }
+    }
+    (candidates, unchanged)
+}
+
+/// What else is wrong with a check is for the shell to say.
+fn wants_an_item(spec: &Spec, check: &str) -> bool {
+    let parsed = Command::parse(check, Role::Check, &spec.columns, &|_| true);
+    parsed.map_or_else(|_| check.contains("$item") || check.contains("{item"), |command| !command.is_constant)
+}
