@@ -16,9 +16,9 @@ fn an_ignored_file_is_part_of_the_result_and_the_next_item_does_not_see_it() {
     let run = server.isolated("sh -ec $item", scripts, options);
     assert_eq!(run.column("error"), ["", "failed the check with exit 1"]);
     assert_has(&server.summary(&run), "changed: out/app (ignored), reports/a.md (ignored)\n");
-    assert_eq!(server.merge(&run, json!({"dry_run": true, "check": "true"})), ["merged", ""]);
+    assert_eq!(server.merge(&run, json!({"dry_run": true})), ["merged", ""]);
     assert_eq!(sandbox.sh("ls"), "a\n");
-    assert_eq!(server.merge(&run, json!({"check": "true"})), ["merged", ""]);
+    assert_eq!(server.merge(&run, json!({})), ["merged", ""]);
     assert_eq!(sandbox.sh("cat reports/a.md out/app; test ! -e .coverage"), "found\nbinary\n");
 }
 
@@ -87,6 +87,6 @@ fn a_check_that_is_resumed_alone_finds_the_saved_work() {
     server.text("cancel_run", json!({"run_id": run.id()}));
     sandbox.sh("touch ~/go");
     server.resume(&run, json!({})).assert_all_ok();
-    assert_eq!(server.merge(&run, json!({"check": "true"})), ["merged"]);
+    assert_eq!(server.merge(&run, json!({})), ["merged"]);
     assert_eq!(sandbox.sh("cat ~/ran out"), "\nbuilt\n");
 }
