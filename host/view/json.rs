@@ -25,6 +25,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
     let message = state.merge_failure().map(|it| causes::merge_failure(it).to_owned()).or(halt.and_then(causes::halt));
     let counts = Status::ALL.map(|status| (status.name(), state.counts.of(status)));
     let counts = [("total", spec.total)].into_iter().chain(counts).map(|(name, count)| (name.to_owned(), count.into()));
+    let notes = state.notes.iter().cloned().chain(super::checkout::checkout_notes(state));
     json!({
         "run_id": spec.id,
         "output_dir": spec.output_dir,
@@ -34,7 +35,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "retry_at": state.retry_at(now).map(timestamp),
         "stop_reason": halt.map(|halt| halt.reason().name()),
         "message": message.or_else(|| waiting(state)),
-        "notes": state.notes.iter().cloned().chain(super::checkout::checkout_notes(state)).chain(deleted(spec)).chain(causes::damage(spec, state)).collect::<Vec<_>>(),
+        "notes": notes.chain(deleted(spec)).chain(causes::damage(spec, state)).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),
     })

@@ -24,7 +24,7 @@ pub fn check_merge(spec: &Spec, state: &State, options: &MergeOptions) -> Result
         "revert only takes changes out, so it takes no check, union or discard. Revert first, then do the rest."
     );
     ensure!(
-        !options.check.as_deref().is_some_and(|check| wants_an_item(spec, check)),
+        !options.check.as_deref().is_some_and(|check| wants_an_item(spec, check) && !has_own_item(check)),
         "a merge's check runs on all items together, so it has no item. Check the whole project."
     );
     if state.is_active() { Ok(()) } else { check_indexes(state, options) }
@@ -84,4 +84,9 @@ pub fn choose(state: &State, options: &MergeOptions) -> (Vec<Candidate>, MergeRe
 fn wants_an_item(spec: &Spec, check: &str) -> bool {
     let parsed = Command::parse(check, Role::Check, &spec.columns, &|_| true);
     parsed.map_or_else(|_| check.contains("$item") || check.contains("{item"), |command| !command.is_constant)
+}
+
+/// As `for item in` gives it.
+fn has_own_item(check: &str) -> bool {
+    check.split([' ', '\t', '\n', ';', '=', '(']).any(|word| word == "item")
 }
