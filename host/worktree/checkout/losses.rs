@@ -223,7 +223,8 @@ impl Review<'_> {
         let is_draft = |step: &Step| is_own(step) && !self.turn.shots[step.shot].running.is_disjoint(&file.owners);
         let is_kept = |step: &Step| step.new == *now || (now.is_absent() && self.moved.contains(step.new.id.as_str()));
         let earlier = file.steps[..last_foreign].iter().enumerate();
-        let earlier = earlier.filter(|(at, step)| !(is_draft(step) && is_own(&file.steps[at + 1])) && !is_kept(step));
+        let is_reworked = |at: usize, step: &Step| is_draft(step) && is_own(&file.steps[at + 1]);
+        let earlier = earlier.filter(|(at, step)| !is_reworked(*at, step) && !is_kept(step));
         let earlier: Vec<_> = earlier.map(|(_, step)| step).filter(|step| step.new.is_file()).collect();
         if earlier.is_empty() || is_scratch {
             return Ok(None);
