@@ -60,7 +60,8 @@ impl Snapshot {
         git.call(&["add", "--update", "--sparse"]).run()?;
         let mut new = untracked(&git)?;
         // The state folder may lie inside the repository.
-        new.retain(|path| !is_repository(path) && !index.parent().is_some_and(|own| root.join(path).starts_with(own)));
+        let records = index.ancestors().nth(3).filter(|folder| folder.ends_with("runs")).or(index.parent());
+        new.retain(|path| !is_repository(path) && !records.is_some_and(|own| root.join(path).starts_with(own)));
         new.extend(also.iter().cloned());
         add(&git, &new)?;
         Ok(Self { tree: write_tree(&git)?, git })

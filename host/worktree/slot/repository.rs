@@ -164,7 +164,17 @@ impl Worktree<'_> {
     pub(super) fn write_item_index(&self, tree: &str) -> Result<()> {
         let (index, head) = (self.root().join(".git/index"), &self.store.head);
         index::copy_index(&self.note("index"), &index)?;
-        if tree == head { Ok(()) } else { self.git.with_index(&index).call(&["read-tree", "--reset", head]).run() }
+        let (git, links) = (self.git.with_index(&index), &self.inventory.borrow().links);
+        if tree != head {
+            git.call(&["read-tree", "--reset", head]).run()?;
+        }
+        if links.is_empty() {
+            return Ok(());
+        }
+        // The item must neither commit the links that we have pointed, nor point them back with a reset.
+        let pointed =
+            git.call(&["ls-files", "-z"]).paths()?.into_iter().filter(|it| links.contains_key(it.as_os_str()));
+        git.call(&["update-index", "--skip-worktree", "-z", "--stdin"]).input_paths(pointed).run()
     }
 
     /// An item that carries on has the branches of its earlier attempts, and one that starts again does not.

@@ -103,8 +103,12 @@ impl Worktree<'_> {
             // A repository that the item made is kept as plain files, since a commit could hold only its name.
             let is_own = |path: &PathBuf| own.as_ref().is_none_or(|own| is_among(path, own));
             let made = survey.untracked.iter().filter(|path| index::is_repository(path) && is_own(path));
-            // In the place of a tracked file, git lists it as that file changed.
-            let replacing = survey.changed.iter().filter(|path| files::is_folder(&self.root().join(path)));
+            // In the place of a tracked file, git lists it only as that file, changed or deleted.
+            let replacing = survey
+                .changed
+                .iter()
+                .chain(&survey.deleted)
+                .filter(|path| files::is_reachable(self.root(), &path.join(".git")));
             let git_dirs = made.chain(replacing).map(|path| self.root().join(path).join(".git"));
             let git_dirs: Vec<_> = git_dirs.filter(|git_dir| files::exists(git_dir)).collect();
             if git_dirs.is_empty() {

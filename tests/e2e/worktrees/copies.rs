@@ -12,7 +12,8 @@ fn ignored_files_come_along_with_their_times_and_no_edit_reaches_the_users() {
     );
     sandbox.sh("git worktree add -q .trees/other; git init -q nested; touch nested/file");
     let look = "cat node_modules/x/lib node_modules/absolute out/file; ls nested; find data -type f ! -newer /bin/sh";
-    let edit = "test ! -e .trees/other; for file in node_modules/x/lib node_modules/absolute tracked; do echo edited >>$file; done";
+    let edit = "test ! -e .trees/other; git diff --quiet; git reset -q --hard
+                for file in node_modules/x/lib node_modules/absolute tracked; do echo edited >>$file; done";
     let (before, mut server) = (sandbox.sh(look), sandbox.server());
     let run = server.scripts(&[look, edit]);
     assert_eq!([&run.stdouts()[0], &sandbox.sh(look)], [&before; 2]);

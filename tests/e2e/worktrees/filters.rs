@@ -74,3 +74,19 @@ fn git_crypt_files_are_there_unlocked() {
     let start = "git crypt init; echo 'secret filter=git-crypt diff=git-crypt' >.gitattributes; echo plain >secret";
     assert_filtered_round_trip(&Sandbox::new().repository(start));
 }
+
+#[test]
+#[ignore = "needs a file system that ignores letter case"]
+fn a_rename_of_letter_case_alone_is_in_its_items_change_and_no_other() {
+    let sandbox =
+        Sandbox::new().repository("mkdir src; echo 1 >src/x; echo 2 >button.js; echo '*.o' >.gitignore; touch src/x.o");
+    sandbox.sh("test -e BUTTON.js");
+    let scripts = ["git mv button.js Button.js", "mv button.js Button.js", "mv src Src", "ls | grep -x button.js"];
+    let mut server = sandbox.server();
+    let run = server.scripts(&scripts);
+    for index in [1, 2] {
+        assert_has(&server.patch(&run, index), "rename from button.js\nrename to Button.js\n");
+    }
+    assert_has(&server.patch(&run, 3), "rename from src/x\nrename to Src/x\n");
+    assert_eq!(run.item(4)["changes"], json!(null));
+}

@@ -152,6 +152,29 @@ fn an_item_may_commit_switch_branch_or_wreck_its_worktree() {
 }
 
 #[test]
+fn a_repository_that_takes_a_files_place_is_kept_as_plain_files() {
+    let run = small().server().scripts(&[
+        "rm a; git init -q a; touch a/x",
+        &format!("rm b; git init -q b; cd b; touch x; git add x; {COMMIT} -m x"),
+    ]);
+    assert_eq!(
+        [1, 2].map(|index| run.item(index)["changes"]["paths"].clone()),
+        [json!(["a", "a/x"]), json!(["b", "b/x"])]
+    );
+}
+
+#[test]
+fn the_state_folder_may_lie_in_the_checkout() {
+    for ignored in ["state", "nothing"] {
+        let sandbox = small();
+        sandbox.sh(&format!("echo {ignored} >.git/info/exclude"));
+        let mut server = sandbox.clone().env("XDG_STATE_HOME", sandbox.path("state")).server();
+        let run = server.scripts(&["test ! -e state/par5/runs; echo edited >>$PWD/a"]);
+        assert_eq!(server.merge(&run, json!({"check": "grep edited a"})), ["merged"]);
+    }
+}
+
+#[test]
 fn two_servers_run_and_merge_in_one_repository_at_once() {
     let sandbox = small();
     std::thread::scope(|scope| {
