@@ -1,14 +1,17 @@
 //! File operations that can be repeated after a crash.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::system::files::{restore_own_rights, symlink};
+use crate::system::files::{identity, restore_own_rights, symlink};
+use crate::system::lock;
 
 /// Removes a file or a whole folder, if it is there.
 pub fn remove(path: &Path) -> Result<()> {
@@ -72,7 +75,14 @@ pub fn clone(from: &Path, to: &Path) -> io::Result<()> {
 
 /// For a new file, in a folder that exists.
 pub fn clone_file(from: &Path, to: &Path, metadata: &Metadata) -> io::Result<()> {
-    reflink_copy::reflink_or_copy(from, to)?;
+    // A reflink that fails costs as much as a small file's copy.
+    static WITHOUT_REFLINKS: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+    let (device, _) = identity(metadata);
+    if lock(&WITHOUT_REFLINKS).contains(&device) {
+        fs::copy(from, to)?;
+    } else if reflink_copy::reflink_or_copy(from, to)?.is_some() {
+        lock(&WITHOUT_REFLINKS).insert(device);
+    }
     File::open(to)?.set_modified(metadata.modified()?)
 }
 

@@ -76,7 +76,7 @@ fn git_crypt_files_are_there_unlocked() {
 }
 
 #[test]
-#[ignore = "needs a file system that ignores letter case"]
+#[ignore = "needs a disk that ignores letter case"]
 fn a_rename_of_letter_case_alone_is_in_its_items_change_and_no_other() {
     let sandbox =
         Sandbox::new().repository("mkdir src; echo 1 >src/x; echo 2 >button.js; echo '*.o' >.gitignore; touch src/x.o");
