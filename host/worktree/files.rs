@@ -34,8 +34,8 @@ fn restore_rights(path: &Path) {
     let Ok(metadata) = path.symlink_metadata() else { return };
     restore_own_rights(path, &metadata);
     if metadata.is_dir() {
-        for entry in &entries(path) {
-            restore_rights(entry);
+        for entry in entries(path) {
+            restore_rights(&entry);
         }
     }
 }

@@ -143,7 +143,7 @@ impl Attempt<'_> {
     /// Holds it to the schema, and keeps it either way.
     fn take_answer(&self, agent: &Agent, facts: &mut Facts, text: String) {
         (facts.outcome, facts.end.error) = (Outcome::Passed, None);
-        let text = self.restored(&text);
+        let text = if self.place.is_some() { self.restored(&text) } else { text };
         let is_stopping = || self.site.is_stopping.load(Ordering::Relaxed);
         let (text, structured) = match agent.schema.as_ref().map(|schema| schema.read(&text, &is_stopping)) {
             None => (text, false),

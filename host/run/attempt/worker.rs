@@ -62,7 +62,7 @@ fn run(site: &Site, workspace: &mut Workspace, task: &Task, give_up: &AtomicBool
         // It runs again, and will meet the same then.
         Ok(Some((ProblemKind::Unsavable, _))) if !matches!(facts.outcome, Outcome::Passed | Outcome::Failed) => {}
         Ok(Some((kind, line))) => {
-            (facts.outcome, facts.end.error) = (Outcome::Failed, Some(attempt.problem(kind, &line)))
+            (facts.outcome, facts.end.error) = (Outcome::Failed, Some(attempt.problem(kind, &line)));
         }
         Err(error) => (facts.outcome, facts.end.unsaved) = (trouble(site, &error), true),
     }

@@ -138,7 +138,7 @@ impl Worktree<'_> {
     pub(super) fn note_repository(&self) -> Result<()> {
         let (git_dir, mut names) = (self.root().join(".git"), Vec::new());
         files::walk(&git_dir, "".as_ref(), &mut |folder| folder != "modules", &mut |name, _| {
-            names.push(name.to_owned())
+            names.push(name.to_owned());
         });
         names.retain(|name| name != "index");
         names.iter().try_for_each(|name| Ok(files::clone(&git_dir.join(name), &self.note("repository").join(name))?))

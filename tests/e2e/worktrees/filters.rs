@@ -81,7 +81,12 @@ fn a_rename_of_letter_case_alone_is_in_its_items_change_and_no_other() {
     let sandbox =
         Sandbox::new().repository("mkdir src; echo 1 >src/x; echo 2 >button.js; echo '*.o' >.gitignore; touch src/x.o");
     sandbox.sh("test -e BUTTON.js");
-    let scripts = ["git mv button.js Button.js", "mv button.js Button.js", "mv src Src", "ls | grep -x button.js"];
+    let scripts = [
+        "git mv button.js Button.js",
+        "mv button.js x; mv x Button.js",
+        "mv src x; mv x Src",
+        "ls | grep -x button.js",
+    ];
     let mut server = sandbox.server();
     let run = server.scripts(&scripts);
     for index in [1, 2] {
