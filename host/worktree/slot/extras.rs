@@ -10,7 +10,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Worktree;
-use crate::worktree::{files, git};
+use crate::worktree::{files, git, index};
 
 /// How a checkout differs from its index.
 #[derive(Default)]
@@ -147,9 +147,13 @@ impl Worktree<'_> {
     /// Removes what has been written, and gives the files that are now to be put back.
     pub(super) fn clear_extras(&self, ignored: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let now = self.extras(ignored);
-        let (mut written, gone) = self.touched(&now);
+        let (mut written, mut gone) = self.touched(&now);
         for path in &written {
             files::despite_permissions(self.root(), || files::remove(&self.root().join(path)))?;
+        }
+        if !written.is_empty() && index::folds_case(self.root()) {
+            // What seemed new may have been one of ours, under another spelling.
+            gone = self.touched_extras(ignored).1;
         }
         let known = &self.inventory.borrow().folders;
         for folder in now.folders.iter().rev().filter(|folder| !known.contains(*folder)) {

@@ -85,7 +85,7 @@ fn a_rename_of_letter_case_alone_is_in_its_items_change_and_no_other() {
         "git mv button.js Button.js",
         "mv button.js x; mv x Button.js",
         "mv src x; mv x Src",
-        "ls | grep -x button.js",
+        "ls | grep -x button.js; test -e src/x.o",
     ];
     let mut server = sandbox.server();
     let run = server.scripts(&scripts);
