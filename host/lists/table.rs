@@ -52,7 +52,8 @@ where
     if sample.is_empty() {
         return all().next().transpose().map(|_| (List::default(), notes));
     }
-    let line = how.header.map_or_else(|| header::line(sample, how.column()), Ok)?;
+    let known = how.header.or(formula::is_export(&sample[0]).then_some(sample[0].line));
+    let line = known.map_or_else(|| header::line(sample, how.column()), Ok)?;
     let header = all().map_while(Result::ok).chain([Record::default()]).find(|record| record.line == line);
     let header = header.with_context(|| format!("no row starts on line {line}. Give another header, or 0."))?;
     notes.extend((line != 1).then(|| if line == 0 { "no header".into() } else { format!("header on line {line}") }));

@@ -1,4 +1,4 @@
-//! One sheet of an Excel or OpenDocument workbook, with the values that were stored.
+//! One sheet of a workbook, with the values that were stored.
 
 use std::io::Cursor;
 

@@ -1,4 +1,4 @@
-//! One SQLite `SELECT` over lists, runs and files.
+//! One `SELECT` over lists, runs and files.
 //!
 //! Each query has a database of its own, in memory. Preparing the statement tells which tables it names, and then which
 //! of their columns it reads; only those are filled.
@@ -69,7 +69,7 @@ pub fn ask(engine: &Engine, shelf: &Mutex<Shelf>, sql: &str, give_up: GiveUp) ->
 }
 
 fn collect(statement: &mut Statement) -> Result<Table> {
-    let mut names: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
+    let mut names: Vec<String> = statement.column_names().map(str::to_owned).collect();
     ensure!(statement.readonly() && !names.is_empty(), ONLY_SELECT);
     tell_apart(names.iter_mut());
     let (width, mut rows) = (names.len(), statement.query([])?);

@@ -99,9 +99,14 @@ fn json_lines_are_whole_and_csv_reads_back_the_same() {
     let run = server.shell("seq $item", ["200000"]);
     assert_eq!(export(&server, &run, "jsonl").parse::<Value>().unwrap()["output"], run.stdouts()[0].trim_end());
 
-    let items = ["@types/node", "'@quoted", "'plain", "-n", " =1", "a,\"b\"\r\nc", "007"];
-    let run = server.shell("echo $item", items);
-    server.sandbox.write("out.csv", export(&server, &run, "csv"));
+    reads_back(&mut server, &["@types/node", "'@quoted", "'plain", "-n", " =1", "a,\"b\"\r\nc", "007"]);
+    reads_back(&mut server, &["", "1"]);
+    reads_back(&mut server, &["first", "1", "2"]);
+}
+
+fn reads_back(server: &mut Server, items: &[&str]) {
+    let run = server.shell("echo x$item | tr -d x; [ $item != first ] || echo word", items);
+    server.sandbox.write("out.csv", export(server, &run, "csv"));
     let list = server.list_from("create_list_from_file", json!({"path": "out.csv"}));
     assert_eq!(
         server.run("run_shell_across_list", json!({"list_id": list, "command": ": $item"})).column("item"),

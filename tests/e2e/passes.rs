@@ -139,6 +139,9 @@ fn contents_are_the_text_of_the_file_where_the_item_works() {
     }
     let options = json!({"cwd": "sub", "worktree": true, "check": "printf %s ${item.contents} | grep -q new"});
     server.shell_with("echo new > $item", ["a"], options).assert_all_ok();
+    let list = server.list([server.sandbox.path("sub/a").to_str().unwrap()]);
+    let call = json!({"list_id": list, "command": "echo ${item.contents}", "worktree": true, "dry_run": true});
+    assert_has(&server.text("run_shell_across_list", call), "{{item}} $(x)");
 }
 
 #[test]

@@ -43,7 +43,9 @@ impl Preview {
         let place = spec.base.as_ref().map(|base| Place::new(base, "/WORKTREE".as_ref()).within(&plan.env));
         let items = (1..=count.min(SHOWN)).map(|index| {
             let pointed = place.as_ref().map(|place| point(place, list, index)).unwrap_or_default();
-            let planned = planned(&spec, &plan, &pointed_row(list, index, &pointed), place.as_ref());
+            // No worktree is there yet for `item.contents` to be read from.
+            let planned = planned(&spec, &plan, &pointed_row(list, index, &pointed), place.as_ref())
+                .or_else(|_| planned(&spec, &plan, &list.row(index), place.as_ref()));
             let planned =
                 planned.unwrap_or_else(|error| Planned { error: Some(format!("{error:#}")), ..Planned::default() });
             Planned { index, item: String::from_utf8_lossy(list.item(index)).into_owned(), ..planned }
