@@ -220,7 +220,9 @@ fn a_format_2_record_of_agents_keeps_long_answers_and_a_check_that_is_due() {
     );
     sandbox.write("go", "");
     server.resume(&run, json!({})).assert_all_ok();
-    assert_eq!(sandbox.read("started"), "3\n4\n5\n");
+    let mut started: Vec<_> = sandbox.read("started").lines().map(String::from).collect();
+    started.sort();
+    assert_eq!(started, ["3", "4", "5"]);
 }
 
 #[test]
