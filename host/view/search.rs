@@ -4,10 +4,11 @@ use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use regex::bytes::{Regex, RegexBuilder};
+use rustix::time::{ClockId, clock_gettime};
 
 use super::View;
 use super::text::{clip, printable};
@@ -124,9 +125,15 @@ impl<'a> Search<'a> {
             !self.time_left.is_zero(),
             "`match` is too slow on this output. Use a simpler pattern, with no long repeat such as .{{1000}}."
         );
-        let began = Instant::now();
+        let began = processor_time();
         let found = search(&self.regex);
-        self.time_left = (self.time_left + PER_BYTE * bytes as u32).saturating_sub(began.elapsed()).min(ALLOWANCE);
+        let took = processor_time().saturating_sub(began);
+        self.time_left = (self.time_left + PER_BYTE * bytes as u32).saturating_sub(took).min(ALLOWANCE);
         Ok(found)
     }
+}
+
+/// The clock on the wall would blame a pattern for a machine that a run keeps busy.
+fn processor_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
