@@ -10,7 +10,9 @@ def test_a_detached_run_outlives_its_client_and_sleeps_through_a_usage_limit(mac
     # Codex ends its server's whole process group when it exits.
     machine.register("codex")
     machine.append(".codex/config.toml", 'env_vars = ["MOCK_KEY"]\n')
-    machine.configure("detach = true\nwait_seconds = 0\nnotify = 'cat > ~/notice.draft; mv ~/notice.draft ~/notice'\n")
+    settings = machine.home / ".config/par5/par5.toml"
+    notify = "cat > ~/notice.draft; mv ~/notice.draft ~/notice"
+    settings.write_text(f"detach = true\nwait_seconds = 0\nnotify = '{notify}'\n{settings.read_text()}")
     # The item's words for the mock come from the agent's settings, so that the client's own prompt meets no limit.
     wrapper = machine.home / "limited"
     wrapper.write_text(
