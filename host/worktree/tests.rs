@@ -252,17 +252,17 @@ fn only_paths_into_the_checkout_are_pointed_at_the_worktree() {
 fn a_path_in_a_text_is_pointed_only_where_it_names_the_checkout() {
     let repo = Fixture::new();
     symlink(&repo.root, repo.root.with_file_name("alias")).unwrap();
-    let (place, root) = (Place::new(&repo.store.base, Path::new("/slot")), repo.root.to_str().unwrap());
+    let (mapping, root) = (Mapping::new(&repo.store.base, Path::new("/slot")), repo.root.to_str().unwrap());
     for text in ["@", "at @/c:1:1", "-I@/inc", "a:@/bin:b", "file://@/x", "'@'", "See @.", "(@/a)", "${X:-@}", "#!@/sh"]
     {
-        assert_eq!(place.point_text(&text.replace('@', root)), text.replace('@', "/slot"));
-        assert_eq!(place.restore(&text.replace('@', "/slot")), text.replace('@', root));
+        assert_eq!(mapping.point_text(&text.replace('@', root)), text.replace('@', "/slot"));
+        assert_eq!(mapping.restore(&text.replace('@', "/slot")), text.replace('@', root));
     }
     for text in ["@2/a", "@.old", "@-x", "/mnt@", "$HOME@", "${D}@", "https:/@", "@/../other"]
         .map(|text| text.replace('@', root))
     {
-        assert_eq!(place.point_text(&text), text);
+        assert_eq!(mapping.point_text(&text), text);
     }
-    assert_eq!(place.point_text(&format!("cat {}/a", repo.root.with_file_name("alias").display())), "cat /slot/a");
-    assert_eq!(place.restore("/slot2"), "/slot2");
+    assert_eq!(mapping.point_text(&format!("cat {}/a", repo.root.with_file_name("alias").display())), "cat /slot/a");
+    assert_eq!(mapping.restore("/slot2"), "/slot2");
 }

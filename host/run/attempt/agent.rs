@@ -15,7 +15,7 @@ use crate::run::record::{Stream, keep_answer, keep_answer_file};
 use crate::run::schedule::{Facts, Outcome};
 use crate::run::state::{Conversation, ProblemKind, Report};
 use crate::system::make_private;
-use crate::worktree::Place;
+use crate::worktree::Mapping;
 
 const LONGEST_FEEDBACK: usize = 2000;
 const LONGEST_SEARCHED: u64 = 64 << 20;
@@ -28,7 +28,7 @@ impl Attempt<'_> {
         let earlier = task.conversation.clone().filter(|conversation| conversation.folder == self.folder);
         let planned = self.prepare_work().and_then(|()| {
             let feedback = task.feedback.as_deref().map(String::as_str);
-            let mut request = agent.request(&self.row, self.folder, feedback, &scratch, self.place)?;
+            let mut request = agent.request(&self.row, self.folder, feedback, &scratch, self.mapping)?;
             (request.conversation, request.budget_usd) = (earlier.as_ref().map(|it| it.id.clone()), task.budget_usd);
             agent.adapter.start(&request)
         });
@@ -60,10 +60,10 @@ impl Attempt<'_> {
     fn agent_launch(&self, agent: &Agent, spec: ProcessSpec, stdout: Stream) -> Launch {
         let argv = [spec.program].into_iter().chain(spec.args).map(Into::into).collect();
         // The adapter's come last, as they may be what enforces the access level.
-        let pointed = |value: &String| self.place.map_or_else(|| value.clone(), |place| place.point_text(value));
+        let pointed = |value: &String| self.mapping.map_or_else(|| value.clone(), |mapping| mapping.point_text(value));
         let configured = agent.config.env.iter().map(|(name, value)| (name.clone(), Some(pointed(value))));
         let env = configured.chain(spec.env).map(|(name, value)| (name.into(), value.map(Into::into)));
-        let env = self.place.into_iter().flat_map(Place::variables).chain(env).collect();
+        let env = self.mapping.into_iter().flat_map(Mapping::variables).chain(env).collect();
         // Programs on Node lose the end of a long answer that does not fit their pipe.
         let (stdin, unpiped) = (spec.stdin.map(String::into_bytes), stdout == Stream::Events);
         self.site.plan.launcher.wrap(self.task.seat, Launch { stdin, unpiped, ..self.launch(argv, env, stdout) })
@@ -143,7 +143,7 @@ impl Attempt<'_> {
     /// Holds it to the schema, and keeps it either way.
     fn take_answer(&self, agent: &Agent, facts: &mut Facts, text: String) {
         (facts.outcome, facts.end.error) = (Outcome::Passed, None);
-        let text = if self.place.is_some() { self.restored(&text) } else { text };
+        let text = if self.mapping.is_some() { self.restored(&text) } else { text };
         let is_stopping = || self.site.is_stopping.load(Ordering::Relaxed);
         let (text, structured) = match agent.schema.as_ref().map(|schema| schema.read(&text, &is_stopping)) {
             None => (text, false),

@@ -40,7 +40,7 @@ impl Attempt<'_> {
         let stdout = if self.task.step == Step::Check { Stream::Check } else { Stream::Stdout };
         let launch =
             Launch { direct: script.direct, ..self.launch(plan.shell.running(script.text), Vec::new(), stdout) };
-        let launch = if let Some(place) = self.place { place.apply(launch)? } else { launch };
+        let launch = if let Some(mapping) = self.mapping { mapping.apply(launch)? } else { launch };
         Ok(plan.launcher.wrap(self.task.seat, launch))
     }
 

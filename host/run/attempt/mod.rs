@@ -26,7 +26,7 @@ use crate::run::plan::Plan;
 use crate::run::record::{Record, Stream};
 use crate::run::schedule::{Event, Facts, Outcome, Task};
 use crate::run::state::{End, Halt, Problem, ProblemKind, Step};
-use crate::worktree::{Change, Edits, Place};
+use crate::worktree::{Change, Edits, Mapping};
 
 pub const BUG: &str = "par5-mcp met a bug, which its stderr describes.";
 
@@ -56,7 +56,7 @@ struct Attempt<'a> {
     row: Row<'a>,
     folder: &'a Path,
     /// In a run with worktrees.
-    place: Option<&'a Place>,
+    mapping: Option<&'a Mapping>,
 }
 
 impl Site {
@@ -74,7 +74,7 @@ impl Site {
 impl<'a> Attempt<'a> {
     /// For a run without worktrees.
     fn in_place(site: &'a Site, task: &'a Task) -> Self {
-        Self { site, task, row: site.record.list.row(task.index), folder: &site.record.spec.cwd, place: None }
+        Self { site, task, row: site.record.list.row(task.index), folder: &site.record.spec.cwd, mapping: None }
     }
 
     /// Makes way for the work's output, and keeps it from being done if its check could not run for this item.
@@ -149,11 +149,11 @@ impl<'a> Attempt<'a> {
 
     /// Makes the slot's path read as the checkout's, which will still be there. Returns the stream's size.
     fn restore(&self, stream: Stream, size: u64) -> u64 {
-        self.place.filter(|_| size > 0).and_then(|place| place.restore_file(&self.path(stream))).unwrap_or(size)
+        self.mapping.filter(|_| size > 0).and_then(|mapping| mapping.restore_file(&self.path(stream))).unwrap_or(size)
     }
 
     fn restored(&self, text: &str) -> String {
-        self.place.map_or_else(|| text.into(), |place| place.restore(text))
+        self.mapping.map_or_else(|| text.into(), |mapping| mapping.restore(text))
     }
 
     fn problem(&self, kind: ProblemKind, line: &str) -> Arc<Problem> {

@@ -41,14 +41,14 @@ pub fn work(site: &Site, slot: usize, errands: Receiver<Errand>) {
 }
 
 fn run(site: &Site, workspace: &mut Workspace, task: &Task, give_up: &AtomicBool) -> Facts {
-    let place = match workspace.enter(task) {
+    let mapping = match workspace.enter(task) {
         Ok(entered) => entered,
         Err(error) => return Facts::unstarted(trouble(site, &error)),
     };
-    let (list, place) = (&site.record.list, place.as_ref());
-    let pointed = place.map(|place| point(place, list, task.index)).unwrap_or_default();
-    let folder = place.map_or(&site.record.spec.cwd, |place| &place.cwd);
-    let attempt = Attempt { site, task, row: pointed_row(list, task.index, &pointed), folder, place };
+    let (list, mapping) = (&site.record.list, mapping.as_ref());
+    let pointed = mapping.map(|mapping| point(mapping, list, task.index)).unwrap_or_default();
+    let folder = mapping.map_or(&site.record.spec.cwd, |mapping| &mapping.cwd);
+    let attempt = Attempt { site, task, row: pointed_row(list, task.index, &pointed), folder, mapping };
     let mut facts = match site.plan.agent().filter(|_| task.step == Step::Work) {
         Some(agent) => attempt.run_agent(agent, give_up),
         None => attempt.run_command(),

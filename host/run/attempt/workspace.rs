@@ -14,7 +14,7 @@ use crate::lists::{List, Row};
 use crate::process::{Ending, Launch, Shell};
 use crate::run::schedule::{Event, Outcome, Task};
 use crate::run::state::{ProblemKind, Step, seconds};
-use crate::worktree::{Place, Preparation, Saved, Worktree};
+use crate::worktree::{Mapping, Preparation, Saved, Worktree};
 
 /// One example of what checks leave in worktrees is enough.
 static NOTED_LEFTOVERS: Once = Once::new();
@@ -32,9 +32,9 @@ pub struct Workspace<'a> {
 /// The cells of an item's row that must differ in its folder, by column.
 pub type Pointed = Vec<(usize, Vec<u8>)>;
 
-pub fn point(place: &Place, list: &List, index: usize) -> Pointed {
+pub fn point(mapping: &Mapping, list: &List, index: usize) -> Pointed {
     let cells = list.row(index).cells.into_iter().enumerate();
-    cells.filter_map(|(column, cell)| Some((column, place.point_cell(cell)?))).collect()
+    cells.filter_map(|(column, cell)| Some((column, mapping.point_cell(cell)?))).collect()
 }
 
 pub fn pointed_row<'a>(list: &'a List, index: usize, pointed: &'a [(usize, Vec<u8>)]) -> Row<'a> {
@@ -61,7 +61,8 @@ impl<'a> Workspace<'a> {
             stranded.set(matches!(how, Ending::Stranded { .. }).then(|| setback(how.clone())));
             Ok(how)
         };
-        let run = &|text: &str, place: &Place| run_setup(&plan.shell, text, place, &output, plan.setup_idle, &launch);
+        let run =
+            &|text: &str, mapping: &Mapping| run_setup(&plan.shell, text, mapping, &output, plan.setup_idle, &launch);
         let proceed = &|| {
             ensure!(!self.site.is_stopping.load(Ordering::Relaxed), "the run was stopped.");
             Ok(())
@@ -85,7 +86,7 @@ impl<'a> Workspace<'a> {
 
     /// Gives the task's place, if it is not the run's folder. A check finds the work where that left it, or else as it
     /// was saved.
-    pub fn enter(&mut self, task: &Task) -> Result<Option<Place>> {
+    pub fn enter(&mut self, task: &Task) -> Result<Option<Mapping>> {
         if self.site.edits.is_none() {
             return Ok(None);
         }
@@ -100,7 +101,7 @@ impl<'a> Workspace<'a> {
         if let Some(Err(error)) = (task.step == Step::Check).then(|| worktree.before_check()) {
             tracing::warn!("cannot tell an item's files from its check's: {error:#}");
         }
-        Ok(Some(worktree.place().clone()))
+        Ok(Some(worktree.mapping().clone()))
     }
 
     /// Saves the open item's work, however it went. Returns how the item fails, if not all of it could be saved.
@@ -162,13 +163,13 @@ pub fn failure(how: Ending, output: &Path) -> Result<Option<String>> {
 pub fn run_setup(
     shell: &Shell,
     text: &str,
-    place: &Place,
+    mapping: &Mapping,
     output: &Path,
     idle: Option<Duration>,
     run: &dyn Fn(Launch) -> Result<Ending>,
 ) -> Result<()> {
-    let how = run(Launch { idle, ..place.apply(script(shell, text, &place.root, output))? })?;
-    place.restore_file(output);
+    let how = run(Launch { idle, ..mapping.apply(script(shell, text, &mapping.root, output))? })?;
+    mapping.restore_file(output);
     if how == Ending::Silent {
         let time = seconds(idle.unwrap_or_default());
         bail!(

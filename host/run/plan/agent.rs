@@ -15,7 +15,7 @@ use crate::lists::Row;
 use crate::run::schedule::Budget;
 use crate::run::state::{Controls, Spec, Usage, Work};
 use crate::template::Prompt;
-use crate::worktree::Place;
+use crate::worktree::Mapping;
 
 /// How many agents stand between a process and the person.
 pub const DEPTH: &str = "PAR5_DEPTH";
@@ -137,13 +137,13 @@ impl Agent {
         folder: &Path,
         feedback: Option<&str>,
         scratch: &Path,
-        place: Option<&Place>,
+        mapping: Option<&Mapping>,
     ) -> Result<adapters::Request> {
         let pointed =
-            place.map(|place| Prompt::parse(&place.point_text(&self.source.0), &self.source.1)).transpose()?;
+            mapping.map(|mapping| Prompt::parse(&mapping.point_text(&self.source.0), &self.source.1)).transpose()?;
         let (mut prompt, own_at_signs) = pointed.as_ref().unwrap_or(&self.prompt).render(row, folder)?;
         if let Some(feedback) = feedback {
-            let feedback = place.map_or_else(|| feedback.into(), |place| place.point_text(feedback));
+            let feedback = mapping.map_or_else(|| feedback.into(), |mapping| mapping.point_text(feedback));
             prompt += &format!(
                 "\n\nAn earlier attempt at this task was not accepted. Its changes are still in place: carry on from \
                  them, and fix what follows.\n\n{}",
@@ -157,7 +157,7 @@ impl Agent {
             adapters::Request { prompt, scratch_dir: scratch.to_string_lossy().into_owned(), ..self.request.clone() };
         let offsets: Vec<String> = own_at_signs.iter().map(usize::to_string).collect();
         request.settings.push(("par5.own_at_signs".into(), offsets.join(" ")));
-        request.settings.extend(self.briefing.settings(place.map(|place| place.cwd.as_path()))?);
+        request.settings.extend(self.briefing.settings(mapping.map(|mapping| mapping.cwd.as_path()))?);
         Ok(request)
     }
 

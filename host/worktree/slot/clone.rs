@@ -148,12 +148,12 @@ impl Worktree<'_> {
     fn clone_one(&self, from: &Path, to: &Path, file: &Metadata, is_kept: bool) -> io::Result<()> {
         if file.is_symlink() {
             let target = fs::read_link(from)?;
-            let pointed = to.strip_prefix(self.root()).ok().and_then(|path| self.place.point_link(path, &target));
+            let pointed = to.strip_prefix(self.root()).ok().and_then(|path| self.mapping.point_link(path, &target));
             symlink(pointed.unwrap_or(target), to)?;
         } else if file.is_file() && !files::exists(to) {
             files::clone_file(from, to, file)?;
             if file.len() <= LARGEST_POINTED && (!is_kept || may_name_its_place(from)) {
-                self.place.point_file(to);
+                self.mapping.point_file(to);
             }
         }
         Ok(())

@@ -20,7 +20,7 @@ use self::extras::{Inventory, Survey};
 pub use self::prepare::{Model, Preparation};
 pub use self::save::Saved;
 use super::git::{self, Git};
-use super::{Change, Edits, Place, files, index};
+use super::{Change, Edits, Mapping, files, index};
 use crate::system::files::symlink;
 
 /// Our files about a slot. `item` goes first, so that half a slot is nobody's work.
@@ -45,7 +45,7 @@ const NO_DOWNLOADS: [&str; 2] = ["lfs.url=file:///dev/null", "lfs.skipDownloadEr
 /// Dropping it leaves the worktree for `Edits::salvage`.
 pub struct Worktree<'a> {
     store: &'a Edits,
-    place: Place,
+    mapping: Mapping,
     git: Git,
     base_tree: String,
     /// What the preparation left, which is in no item's commit even if the item stops git ignoring it.
@@ -73,12 +73,12 @@ impl<'a> Worktree<'a> {
     }
 
     pub fn root(&self) -> &Path {
-        &self.place.root
+        &self.mapping.root
     }
 
     /// How to run a process in it.
-    pub fn place(&self) -> &Place {
-        &self.place
+    pub fn mapping(&self) -> &Mapping {
+        &self.mapping
     }
 
     /// Gives the worktree to an item, as the base or as the item's `earlier` change.
@@ -97,7 +97,7 @@ impl<'a> Worktree<'a> {
         let Some(output) = Edits::output_left(&self.store.folder, index) else { return Ok(()) };
         for path in files::below(&output).iter().filter(|path| files::is_reachable(self.root(), path)) {
             files::clone(&output.join(path), &self.root().join(path))?;
-            self.place.point_file(&self.root().join(path));
+            self.mapping.point_file(&self.root().join(path));
         }
         Ok(())
     }
@@ -155,7 +155,7 @@ impl<'a> Worktree<'a> {
         self.drop_doubtful_bytecode(&ignored)?;
         self.point_links()?;
         self.write_item_index(tree)?;
-        fs::create_dir_all(&self.place.cwd).with_context(|| format!("cannot make {}", self.place.cwd.display()))
+        fs::create_dir_all(&self.mapping.cwd).with_context(|| format!("cannot make {}", self.mapping.cwd.display()))
     }
 
     fn check_out(&self, tree: &str) -> Result<()> {
@@ -168,7 +168,7 @@ impl<'a> Worktree<'a> {
         let before = self.inventory.borrow().links.clone();
         for path in self.tracked_links.iter().filter(|path| files::is_reachable(self.root(), path)) {
             let link = self.root().join(path);
-            if let Some(target) = fs::read_link(&link).ok().and_then(|target| self.place.point_link(path, &target)) {
+            if let Some(target) = fs::read_link(&link).ok().and_then(|target| self.mapping.point_link(path, &target)) {
                 fs::remove_file(&link).and_then(|()| symlink(&target, &link))?;
                 self.inventory.borrow_mut().links.insert(path.into(), target.into());
             }
@@ -182,11 +182,11 @@ impl<'a> Worktree<'a> {
     }
 
     fn named(store: &'a Edits, name: &str) -> Result<Self> {
-        let place = Place::new(&store.base, &store.folder.join(store.worktree_name(name)));
+        let mapping = Mapping::new(&store.base, &store.folder.join(store.worktree_name(name)));
         let (git, base_tree) = (store.git.clone(), store.base_tree()?);
         let (prepared, spared, dependencies, tracked_links, inventory, ignored) = Default::default();
         let slot =
-            Self { store, place, git, base_tree, prepared, spared, dependencies, tracked_links, inventory, ignored };
+            Self { store, mapping, git, base_tree, prepared, spared, dependencies, tracked_links, inventory, ignored };
         Ok(Self { git: slot.own_git(), ..slot })
     }
 

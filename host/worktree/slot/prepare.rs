@@ -14,7 +14,7 @@ use super::extras::kept_folder;
 use super::repository::Pattern;
 use crate::config::Environment;
 use crate::system::{OsStrExt, OsStringExt, lock};
-use crate::worktree::{Edits, Place, files, git, index};
+use crate::worktree::{Edits, Mapping, files, git, index};
 
 /// Each becomes an argument of every reset.
 const MAX_UNIGNORED_SETUP_FILES: usize = 1000;
@@ -31,7 +31,7 @@ pub struct Preparation<'a> {
     pub env: &'a Environment,
     pub proceed: Proceed<'a>,
     /// Runs `setup` at the top of the slot.
-    pub run: &'a dyn Fn(&str, &Place) -> Result<()>,
+    pub run: &'a dyn Fn(&str, &Mapping) -> Result<()>,
 }
 
 /// What all slots of one owner are made from.
@@ -106,7 +106,7 @@ impl Worktree<'_> {
         self.furnish(&model, preparation)?;
         if let Some(setup) = preparation.setup {
             self.announce("running setup")?;
-            (preparation.run)(setup, &self.place)?;
+            (preparation.run)(setup, &self.mapping)?;
         }
         self.note_prepared(&model)?;
         self.note_repository()?;
@@ -133,8 +133,8 @@ impl Worktree<'_> {
     /// Adds all that a check would find in the checkout beside the base's files, pointed into the slot.
     fn furnish(&mut self, model: &Model, preparation: &Preparation) -> Result<()> {
         let Preparation { env, proceed, .. } = *preparation;
-        let mut place = self.place.clone().within(env);
-        place.set("PAR5_BASE", &self.store.tracked);
+        let mut mapping = self.mapping.clone().within(env);
+        mapping.set("PAR5_BASE", &self.store.tracked);
         let (shared, inside): (Vec<_>, Vec<_>) = model.selection.brought.iter().partition(|path| path.is_absolute());
         inside.into_iter().chain(&model.submodules).try_for_each(|path| self.bring(path, proceed))?;
         for (name, folder) in &model.build_folders {
@@ -142,23 +142,23 @@ impl Worktree<'_> {
             if shared.contains(&folder) {
                 self.clone_tree(folder, &own, true, proceed)?;
             }
-            place.set(name, own);
+            mapping.set(name, own);
         }
         if model.has_python {
             let folder = self.note("python");
             fs::create_dir_all(&folder)?;
             fs::write(folder.join("sitecustomize.py"), include_str!("sitecustomize.py"))?;
-            let theirs = env.get("PYTHONPATH").map(|path| [b":", &place.point(path.as_bytes())[..]].concat());
-            place.set(
+            let theirs = env.get("PYTHONPATH").map(|path| [b":", &mapping.point(path.as_bytes())[..]].concat());
+            mapping.set(
                 "PYTHONPATH",
                 OsString::from_vec([folder.as_os_str().as_bytes(), &theirs.unwrap_or_default()].concat()),
             );
         }
-        self.place = place;
+        self.mapping = mapping;
         self.tracked_links.clone_from(&model.links);
         self.inventory.get_mut().submodules = model.submodules.iter().map(Into::into).collect();
         self.point_links()?;
-        Ok(fs::create_dir_all(&self.place.cwd)?)
+        Ok(fs::create_dir_all(&self.mapping.cwd)?)
     }
 
     fn note_prepared(&mut self, model: &Model) -> Result<()> {

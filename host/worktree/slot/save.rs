@@ -72,7 +72,7 @@ impl Worktree<'_> {
         written.retain(|path| !is_refused.contains(path) && kept_folder(root, path).is_none());
 
         let edited = [self.really_changed(survey.changed)?, new].concat();
-        edited.iter().chain(&written).for_each(|path| _ = self.place.restore_file(&root.join(path)));
+        edited.iter().chain(&written).for_each(|path| _ = self.mapping.restore_file(&root.join(path)));
         let tree = self.write_tree(&survey.deleted, &edited, &mut refused)?;
         saved.refused = self.keep_refused(index, &refused)?;
         let time = |path: &PathBuf| Some((path.into(), self.inventory.borrow().files.get(path.as_os_str())?.modified));

@@ -13,7 +13,7 @@ use crate::process::{Ending, Launch};
 use crate::run::attempt::{failure, run_setup, script};
 use crate::run::state::seconds;
 use crate::template::{Role, without_items};
-use crate::worktree::{Check, Edits, Findings, Merge, Place, Preparation, Recorder, Worktree};
+use crate::worktree::{Check, Edits, Findings, Mapping, Merge, Preparation, Recorder, Worktree};
 
 impl Merger<'_> {
     pub(super) fn merge(&self, store: &Edits, record: Recorder) -> Result<Findings> {
@@ -21,10 +21,10 @@ impl Merger<'_> {
         if candidates.is_empty() {
             return record(&unchanged).map(|()| Findings::default());
         }
-        let setup = |text: &str, place: &Place| {
+        let setup = |text: &str, mapping: &Mapping| {
             self.announce("setting up a worktree for the check".into());
             let output = self.new_output("setup");
-            run_setup(&self.shell, text, place, &output, self.owner.settings.agent_idle, &|launch| self.run(launch))
+            run_setup(&self.shell, text, mapping, &output, self.owner.settings.agent_idle, &|launch| self.run(launch))
         };
         let checks = Cell::new(0);
         let check = |slot: &Worktree, slowest_pass| {
@@ -54,10 +54,10 @@ impl Merger<'_> {
     /// Why it failed, if it did.
     fn check(&self, slot: &Worktree, timeout: Option<Duration>) -> Result<Option<String>> {
         let (text, output) = (self.check.as_deref().unwrap_or_default(), self.new_output("check"));
-        let place = slot.place();
-        let launch = place.apply(script(&self.shell, &without_items(text, Role::Check), &place.cwd, &output))?;
+        let mapping = slot.mapping();
+        let launch = mapping.apply(script(&self.shell, &without_items(text, Role::Check), &mapping.cwd, &output))?;
         let how = self.run(Launch { sweep: true, timeout, ..launch })?;
-        place.restore_file(&output);
+        mapping.restore_file(&output);
         match how {
             Ending::TimedOut => {
                 let limit = seconds(timeout.unwrap_or_default());

@@ -16,9 +16,9 @@ use crate::system::{OsStrExt, OsStringExt};
 /// A file is read whole to be searched.
 const LARGEST_SEARCHED: u64 = 64 << 20;
 
-/// Where a slot's processes run.
+/// How the checkout maps onto one slot.
 #[derive(Clone)]
-pub struct Place {
+pub struct Mapping {
     /// The top of the slot.
     pub root: PathBuf,
     /// Its copy of the run's folder.
@@ -29,7 +29,7 @@ pub struct Place {
     pub(super) variables: Vec<(OsString, Option<OsString>)>,
 }
 
-impl Place {
+impl Mapping {
     pub fn new(base: &Base, root: &Path) -> Self {
         let cwd = root.components().chain(base.prefix.components()).collect();
         let spellings = vec![bytes(&base.root).to_vec()];
