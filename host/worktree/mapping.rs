@@ -3,9 +3,11 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use memchr::memmem;
+use regex::bytes::Regex;
 
 use super::{Base, REPOSITORY_VARIABLES, files, git};
 use crate::config::Environment;
@@ -15,6 +17,12 @@ use crate::system::{OsStrExt, OsStringExt};
 
 /// A file is read whole to be searched.
 const LARGEST_SEARCHED: u64 = 64 << 20;
+/// Names the folder that points Python into the slot, for as long as it is on `PYTHONPATH`.
+pub(super) const PYTHON_HOOK: &str = "PAR5_PYTHON_HOOK";
+/// Up to the value, where a command begins by setting the variable.
+static SETS_PYTHON_PATH: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(?:^|;|&&|[|({] ) *(?:env +|export +)?(?:\w+=\S* +)*PYTHONPATH=").expect("valid")
+});
 
 /// How the checkout maps onto one slot.
 #[derive(Clone)]
@@ -73,6 +81,13 @@ impl Mapping {
                 self.root.display()
             );
             *word = OsString::from_vec(pointed);
+        }
+        for word in
+            launch.argv.iter_mut().skip(1).filter(|_| self.variables.iter().any(|(name, _)| name == PYTHON_HOOK))
+        {
+            let kept = keep_python_hook(word.as_bytes());
+            launch.direct.take_if(|_| kept != word.as_bytes());
+            *word = OsString::from_vec(kept);
         }
         // Only a shell looks for a program on the slot's PATH.
         launch.direct.take_if(|_| self.variables.iter().any(|(name, _)| name == "PATH"));
@@ -163,6 +178,12 @@ impl Mapping {
     }
 }
 
+/// Or else `PYTHONPATH=. pytest` would test the checkout's files. A here-document may be the text of a file.
+fn keep_python_hook(command: &[u8]) -> Vec<u8> {
+    let (code, rest) = command.split_at(memmem::find(command, b"<<").unwrap_or(command.len()));
+    [&SETS_PYTHON_PATH.replace_all(code, format!("${{0}}$${PYTHON_HOOK}:").as_bytes()), rest].concat()
+}
+
 /// Leaves alone what is not text, as it may hold lengths and offsets. Returns the new size.
 fn rewrite(path: &Path, change: impl Fn(&[u8]) -> Option<Vec<u8>>) -> Option<u64> {
     let file = path.symlink_metadata().ok().filter(|file| file.is_file() && file.len() <= LARGEST_SEARCHED)?;
@@ -195,4 +216,22 @@ fn starts_path(before: &[u8]) -> bool {
     let length = before.iter().rev().take(8).take_while(|byte| is_in_name(**byte) || b"/~})".contains(byte)).count();
     matches!(&before[before.len() - length..], [] | [b'-'] | [b'-', b'A'..=b'Z' | b'a'..=b'z'])
         || before.ends_with(b"file://")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_python_hook_stays_where_a_command_sets_the_path_and_nowhere_else() {
+        let kept = |command: &str| String::from_utf8(super::keep_python_hook(command.as_bytes())).unwrap();
+        for command in
+            ["PYTHONPATH=. t", "cd a && A=1 PYTHONPATH=\"b c\" t", "a\nexport PYTHONPATH=b; env PYTHONPATH= t"]
+        {
+            assert_eq!(kept(command), command.replace("PATH=", "PATH=$PAR5_PYTHON_HOOK:"));
+        }
+        for command in
+            ["sed 's|PYTHONPATH=a|b|'", "echo export PYTHONPATH=a", "cat <<E\nPYTHONPATH=a\nE", "MYPYTHONPATH=a t"]
+        {
+            assert_eq!(kept(command), command);
+        }
+    }
 }

@@ -153,6 +153,7 @@ impl Worktree<'_> {
                 "PYTHONPATH",
                 OsString::from_vec([folder.as_os_str().as_bytes(), &theirs.unwrap_or_default()].concat()),
             );
+            mapping.set(crate::worktree::mapping::PYTHON_HOOK, folder);
         }
         self.mapping = mapping;
         self.tracked_links.clone_from(&model.links);

@@ -56,7 +56,7 @@ fn assert_editable_installs(environment: &str) {
         let sandbox = sandbox.env("PATH", format!("{}/bin:{}", active.display(), std::env::var("PATH").unwrap()));
         let [good, broken, one, other] = [("N = 0", "new"), ("TOTAL = (", "a"), ("N = 2", "a"), ("N = 2", "b")]
             .map(|(text, module)| format!("echo '{text}' >{package}/{module}.py"));
-        let check = "python3 -c 'import shop' && shop";
+        let check = "PYTHONPATH=tests python3 -c 'import shop' && export PYTHONPATH=tools && shop";
         assert_true_verdicts(
             &sandbox.env("VIRTUAL_ENV", active),
             check,
