@@ -30,7 +30,7 @@ pub fn many(options: &Options) {
     let rounds: Vec<_> = (0..options.rounds.min(3)).map(|_| (run_of(10_000), run_of(100_000))).collect();
     report("time an item at 100,000, over that at 10,000", rounds.iter().map(|(few, many)| many[0] / few[0]));
     report("time for a page at 100,000, over that at 10,000", rounds.iter().map(|(few, many)| many[1] / few[1]));
-    report("peak memory of server and guard at 100,000, MB", rounds.iter().map(|(_, many)| many[2]));
+    report("peak memory of all our processes at 100,000, MB", rounds.iter().map(|(_, many)| many[2]));
 }
 
 pub fn beside(options: &Options) {
@@ -68,5 +68,5 @@ pub fn output(options: &Options) {
     });
     let times = interleave(options.rounds, &mut [ours, plain]);
     report_ratio("900 MB from one item: speed, as a multiple of a plain redirect", &times[1], &times[0]);
-    report("peak memory of server and guard, MB", peaks);
+    report("peak memory of all our processes, MB", peaks);
 }
