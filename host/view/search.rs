@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use regex::bytes::{Regex, RegexBuilder};
-use rustix::time::{ClockId, clock_gettime};
 
 use super::View;
 use super::text::{clip, printable};
 use crate::run::Stream;
+use crate::system::processor_time;
 
 const CHUNK: u64 = 1 << 20;
 /// Of a line longer than a chunk, this much is searched again with the next.
@@ -125,15 +125,11 @@ impl<'a> Search<'a> {
             !self.time_left.is_zero(),
             "`match` is too slow on this output. Use a simpler pattern, with no long repeat such as .{{1000}}."
         );
+        // The clock on the wall would blame a pattern for a machine that a run keeps busy.
         let began = processor_time();
         let found = search(&self.regex);
         let took = processor_time().saturating_sub(began);
         self.time_left = (self.time_left + PER_BYTE * bytes as u32).saturating_sub(took).min(ALLOWANCE);
         Ok(found)
     }
-}
-
-/// The clock on the wall would blame a pattern for a machine that a run keeps busy.
-fn processor_time() -> Duration {
-    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
