@@ -9,6 +9,8 @@ use super::vet::excerpt;
 pub struct Declared {
     pub oldest_version: Option<Version>,
     pub reads_version: bool,
+    /// It can offer the model no tool.
+    pub has_access_none: bool,
     pub reads_env: Vec<String>,
     pub reads_project: Vec<String>,
     pub reads_config: Vec<String>,
@@ -25,6 +27,7 @@ impl Declared {
                     declared.oldest_version = Some(Version::find(&value).ok_or_else(unfit)?);
                 }
                 "reads-version" => declared.reads_version = value == "true",
+                "access-none" => declared.has_access_none = value == "true",
                 "reads-env" if manifest.sets_env.contains(&value) => declared.reads_env.push(value),
                 "reads-env" => return Err(format!("asked to read {}, which it does not set", excerpt(&value))),
                 "reads-project" | "reads-config" if value.split('/').any(|part| matches!(part, "" | "." | "..")) => {

@@ -58,6 +58,8 @@ pub struct Agent {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
+    /// No tools at all.
+    None,
     ReadOnly,
     Edit,
     Full,
@@ -66,6 +68,7 @@ pub enum Access {
 impl Access {
     pub fn name(self) -> &'static str {
         match self {
+            Self::None => "none",
             Self::ReadOnly => "read_only",
             Self::Edit => "edit",
             Self::Full => "full",

@@ -23,6 +23,7 @@ pub struct RunOptions {
     pub dry_run: bool,
     pub check: Option<String>,
     pub worktree: bool,
+    pub base: Option<String>,
     pub setup: Option<String>,
     pub launcher: Option<String>,
     #[serde(flatten)]
@@ -44,6 +45,9 @@ pub struct MergeOptions {
     pub check: Option<String>,
     pub timeout_seconds: Option<f64>,
     pub union: Vec<String>,
+    pub branch: Option<String>,
+    pub message: Option<String>,
+    pub repair: bool,
     pub dry_run: bool,
     pub discard: bool,
     pub revert: bool,

@@ -106,11 +106,8 @@ impl View<'_> {
         };
         let stdout = stream(Stream::Stdout);
         let stderr = if self.shows_stderr(index) { stream(Stream::Stderr) } else { String::new() };
-        let check = if item.status.is_failure() && self.run.spec.check.is_some() {
-            stream(Stream::Check)
-        } else {
-            String::new()
-        };
+        let check =
+            if item.status.is_failure() && self.spec.check.is_some() { stream(Stream::Check) } else { String::new() };
         let mut parts =
             vec![("stdout", stdout), ("stderr", stderr), ("check", check), ("denied", item.denied().join("\n"))];
         parts.extend(self.change_parts(index));

@@ -38,12 +38,14 @@ pub use verdict::{brief, progress};
 pub use voice::Voice;
 
 use crate::config::Settings;
-use crate::run::{Run, State, now_ms};
+use crate::run::{Run, Spec, State, now_ms};
 
 /// A run at one moment, for one reader.
 pub struct View<'a> {
     pub run: &'a Run,
     pub state: Arc<State>,
+    /// As redos have left it.
+    pub spec: Spec,
     /// The most bytes of text; `None` is no limit.
     pub budget: Option<usize>,
     pub voice: Voice,
@@ -61,7 +63,9 @@ pub fn notice(run: &Run, settings: &Settings) -> String {
 
 impl<'a> View<'a> {
     pub fn new(run: &'a Run, budget: Option<usize>, voice: Voice) -> Self {
-        Self { run, state: run.state(), budget, voice, now: now_ms(), forecast: false, cancelled: None }
+        let state = run.state();
+        let spec = run.spec.clone().revised(&state.controls);
+        Self { run, state, spec, budget, voice, now: now_ms(), forecast: false, cancelled: None }
     }
 
     /// How many bytes are left after `used`, keeping some for the lines that say what was cut.

@@ -47,7 +47,7 @@ impl<'a> Search<'a> {
     /// The item's first matching lines, if it has any.
     pub fn item(&mut self, view: &View, index: usize) -> Result<Option<String>> {
         let (item, mut lines) = (view.state.item(index), Vec::new());
-        let check = view.run.spec.check.is_some().then_some(Stream::Check);
+        let check = view.spec.check.is_some().then_some(Stream::Check);
         for stream in [Stream::Stdout, Stream::Stderr].into_iter().chain(check).filter(|it| view.may_have(index, *it)) {
             let path = view.run.outputs.path(index, stream);
             match File::open(&path) {

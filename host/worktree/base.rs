@@ -44,7 +44,7 @@ impl Base {
     }
 
     /// Finds the repository, and refuses one that cannot work. It reads none of the files, and writes nothing.
-    pub fn capture(cwd: &Path, runner: Runner) -> Result<Self> {
+    pub fn capture(cwd: &Path, _from: Option<&str>, runner: Runner) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let calls = Calls { runner, folder: scratch.path().into() };
         let (here, base) = (Git::discover(cwd, &calls), Self::locate(cwd, &calls)?);

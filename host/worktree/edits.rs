@@ -187,6 +187,13 @@ impl Edits {
         Change::measure(&self.git, base, commit)
     }
 
+    /// Every path that the item's change adds, edits or deletes, from the top of the repository. Ignored ones too.
+    pub fn touched(&self, index: usize, change: &Change) -> Result<Vec<PathBuf>> {
+        let tracked = index::differences(&self.git, &format!("{}^", change.commit), &change.commit)?;
+        let ignored = Self::output_left(&self.folder, index).map(|output| files::below(&output));
+        Ok(tracked.into_iter().map(|file| file.path).chain(ignored.into_iter().flatten()).collect())
+    }
+
     /// Gives the item's `commit` its ref. The user may push that, so of their uncommitted work it has only the files that
     /// the item touched.
     pub fn remember(&self, index: usize, commit: &str) -> Result<()> {

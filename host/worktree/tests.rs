@@ -57,7 +57,7 @@ impl Fixture {
             "git init -q repo; cd repo; seq 9 >a; seq 9 >z; echo log >log
              git add .; git -c user.name=t -c user.email=t@localhost commit -qm start",
         );
-        let base = Base::capture(&folder.path().join("repo"), Arc::new(unguarded)).unwrap();
+        let base = Base::capture(&folder.path().join("repo"), None, Arc::new(unguarded)).unwrap();
         let mut store = Edits::open(&base, "0123456789", &folder.path().join("store"), Arc::new(unguarded)).unwrap();
         store.take_base().unwrap();
         Self { root: base.root, store, _folder: folder }

@@ -126,7 +126,9 @@ impl Engine {
             plan.notes.extend(repeats);
             if worktree {
                 let guard = Arc::new(Guard::start(&[], None)?);
-                spec.base = Some(guard.attend(&give_up, || Base::capture(&spec.cwd, guard.chores(None)))?);
+                spec.base = Some(
+                    guard.attend(&give_up, || Base::capture(&spec.cwd, spec.from.as_deref(), guard.chores(None)))?,
+                );
             }
             return Ok(Started::DryRun(Box::new(Preview::new(spec, plan, list, tie == Tie::Detached))));
         }
@@ -277,6 +279,10 @@ impl Engine {
             options.worktree || options.setup.is_none(),
             "setup prepares worktrees. Set worktree, or leave it out."
         );
+        ensure!(
+            options.worktree || options.base.is_none(),
+            "base is what worktrees start from. Set worktree, or leave it out."
+        );
         let id = uuid::Uuid::new_v4().to_string();
         Ok(Spec {
             version: FORMAT,
@@ -293,6 +299,7 @@ impl Engine {
             max_failures: options.max_failures,
             launcher: options.launcher,
             base: None,
+            from: options.base,
             setup: options.setup,
             id,
         })

@@ -79,6 +79,7 @@ pub const RUN: &[Param] = &[
     optional("check", Kind::Text, "Shell command (may use $item) that must pass after each item"),
     CHECK_CONCURRENCY,
     optional("worktree", Kind::Switch, "Isolate each item's edits in a git worktree, to merge afterwards"),
+    optional("base", Kind::Text, "With worktree: start from this branch or commit, not from the checkout"),
     optional("setup", Kind::Text, "Shell command run once per worktree, in place of copying ignored files"),
     LAUNCHER,
     DETACH,
@@ -86,7 +87,11 @@ pub const RUN: &[Param] = &[
 
 pub const AGENT: &[Param] = &[
     MODEL,
-    optional("access", Kind::Choice(&["read_only", "edit", "full"]), "Default full: any edit or command, unasked"),
+    optional(
+        "access",
+        Kind::Choice(&["none", "read_only", "edit", "full"]),
+        "Default full: any edit or command, unasked. none: no tools, far cheaper",
+    ),
     optional("output_schema", Kind::Json, "JSON Schema that each answer must match"),
     MAX_COST,
     MAX_TOKENS,
@@ -113,6 +118,9 @@ pub const MERGE: &[Param] = &[
         "Limit per check; 0 = none. Default: 10 times a passing one, at least 300",
     ),
     optional("union", Kind::Texts, "Globs of files that keep both sides' lines, such as CHANGELOG.md"),
+    optional("branch", Kind::Text, "Commit each item to this branch, not to the files. {{item.dir}} etc. give several"),
+    optional("message", Kind::Text, "For the commits; may use {{item}}. Equal messages share a commit"),
+    optional("repair", Kind::Switch, "Redo what is left out on the merged result, and merge that too"),
     optional("dry_run", Kind::Switch, "Show what would land, and change nothing"),
     optional("discard", Kind::Switch, "Drop the unmerged changes (all, or of indexes) and merge nothing"),
     optional("revert", Kind::Switch, "Take merged items (all, or indexes) back out of the working tree"),

@@ -52,6 +52,11 @@ pub fn recover(record: &Record, runner: Runner, journal: &mut Journal) -> Result
     Ok(Some(store))
 }
 
+/// Takes the base for a turn after the first. The `carried` items go on from their own work. Gives notes for the reply.
+pub fn renew(_record: &Record, store: &mut Edits, _carried: &[usize], _journal: &mut Journal) -> Result<Vec<String>> {
+    store.take_base().map(|()| Vec::new())
+}
+
 /// Drops the refs that nothing needs any more. A resume makes the base's again.
 pub fn drop_spent_refs(record: &Record, state: &State, store: &Edits, abandoned: bool) -> Result<()> {
     if !has_unmerged_work(record, state) && (abandoned || state.is_complete()) {

@@ -14,7 +14,7 @@ use crate::run::attempt::Site;
 use crate::run::plan::{Agent, Plan};
 use crate::run::record::{Record, Store, Writer};
 use crate::run::schedule::Schedule;
-use crate::run::state::{Controls, Entry, Halt, Spec, State, Status, now_ms};
+use crate::run::state::{Controls, Entry, Halt, Spec, State, Status, Step, now_ms};
 use crate::worktree::{Base, Edits};
 
 /// How long a run that ends everything waits for what still holds an item's output, such as a `>(…)`.
@@ -38,8 +38,9 @@ pub fn start(owner: &Owner, mut spec: Spec, worktree: bool, controls: Controls, 
     plan.notes.extend(notes);
     let (writer, state) = owner.claim(&spec)?;
     let guard = owner.start_guard(&spec, &writer, Some(&plan), guards(&plan, spec.total))?;
-    spec.base =
-        worktree.then(|| Base::capture(&spec.cwd, guard.chores(edits::git_limit(plan.patience())))).transpose()?;
+    spec.base = worktree
+        .then(|| Base::capture(&spec.cwd, spec.from.as_deref(), guard.chores(edits::git_limit(plan.patience()))))
+        .transpose()?;
     let record = Record::read(owner.folder.clone(), spec)?;
     Turn { record, writer, state, plan, guard, retry_failed: false }.take(owner)
 }
@@ -106,8 +107,11 @@ impl Turn {
         let account = plan.agent().map(join).transpose()?;
 
         let is_new = !record.folder.is_published();
-        if !is_new {
-            edits.iter_mut().try_for_each(Edits::take_base)?;
+        if let Some(edits) = edits.as_mut().filter(|_| !is_new) {
+            let carries_on = |index: &usize| plan.agent().is_some() || state.item(*index).first_step() != Step::Work;
+            let carried: Vec<_> = state.due(retry_failed).filter(carries_on).collect();
+            let journal = &mut edits::Journal { writer: &mut writer, state: &mut state };
+            plan.notes.extend(edits::renew(&record, edits, &carried, journal)?);
         }
         let notes: Vec<_> = plan.notes.drain(..).map(|text| Entry::Note { text }).collect();
         let (rules, controls) = (plan.rules.clone(), plan.controls.clone());

@@ -69,11 +69,19 @@ impl Agent {
         }
         // The ceiling may have been lowered since the run began.
         let allowed = (*access).min(config.access);
+        ensure!(
+            allowed != Access::None || adapter.declared.has_access_none,
+            "{name} cannot run without tools, so access none cannot be kept. Use read_only, or another agent."
+        );
         let briefing = Briefing::new(&adapter.declared, &config, env, &spec.cwd, allowed != Access::Full);
         let has_cap = controls.max_cost_usd.or(config.max_cost_usd).is_some()
             || controls.max_total_tokens.or(config.max_total_tokens).is_some();
         let own_first_word = spec.template().split_whitespace().next().is_some_and(|word| !word.contains("{{"));
-        let facts = [("par5.capped", has_cap), ("par5.own_first_word", own_first_word)];
+        let facts = [
+            ("par5.capped", has_cap),
+            ("par5.own_first_word", own_first_word),
+            ("par5.no_tools", allowed == Access::None),
+        ];
         let facts = facts.into_iter().filter(|(_, holds)| *holds).map(|(key, _)| (key.into(), "true".into()));
         let facts = facts.chain(version.map(|version| ("par5.version".into(), version.to_string())));
         let request = adapters::Request {
@@ -82,7 +90,7 @@ impl Agent {
             model: controls.model.clone().or(config.model.clone()).filter(|model| !model.is_empty()),
             args: args.expanded.clone(),
             access: match allowed {
-                Access::ReadOnly => adapters::Access::ReadOnly,
+                Access::None | Access::ReadOnly => adapters::Access::ReadOnly,
                 Access::Edit => adapters::Access::Edit,
                 Access::Full => adapters::Access::Full,
             },

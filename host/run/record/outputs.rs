@@ -64,11 +64,16 @@ impl Outputs {
         self.dir.join(format!("{}.{}", self.name(index), stream.suffix()))
     }
 
+    /// An earlier attempt's file.
+    pub fn shelved(&self, index: usize, attempt: u32, stream: Stream) -> PathBuf {
+        self.dir.join(format!("{}~attempt{attempt}.{}", self.name(index), stream.suffix()))
+    }
+
     /// Moves an attempt's files aside, to make way for the next.
     pub fn shelve(&self, index: usize, attempt: u32) {
         // The patch holds the work of every attempt so far.
         for stream in Stream::ALL.into_iter().filter(|stream| *stream != Stream::Patch) {
-            let shelf = self.dir.join(format!("{}~attempt{attempt}.{}", self.name(index), stream.suffix()));
+            let shelf = self.shelved(index, attempt, stream);
             if !shelf.exists() {
                 let _ = std::fs::rename(self.path(index, stream), shelf);
             }

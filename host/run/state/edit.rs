@@ -75,6 +75,11 @@ impl Edit {
         merged.map(|change| &change.commit).or(self.landed.as_ref())
     }
 
+    /// The branch that has the change, and its commit there.
+    pub fn delivery(&self) -> Option<(&str, &str)> {
+        None
+    }
+
     pub fn settle(&mut self, outcome: MergeResult) {
         match outcome {
             MergeResult::Stays { .. } => {}

@@ -30,6 +30,8 @@ pub struct Spec {
     pub launcher: Option<String>,
     /// What its worktrees start from, if it has any.
     pub base: Option<Base>,
+    /// The branch or commit that the caller named for that.
+    pub from: Option<String>,
     /// What prepares each of them, in place of the setting.
     pub setup: Option<String>,
 }
@@ -52,6 +54,13 @@ pub struct Controls {
     pub max_total_tokens: Option<u64>,
     pub check_concurrency: Option<usize>,
     pub detach: Option<bool>,
+    /// These replace the spec's: see `Spec::revised`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub agent: Option<String>,
 }
 
 impl Spec {
@@ -67,6 +76,18 @@ impl Spec {
         }
     }
 
+    /// As redos have left it.
+    pub fn revised(mut self, controls: &Controls) -> Self {
+        let (template, agent) = match &mut self.work {
+            Work::Shell { command } => (command, None),
+            Work::Agent { prompt, agent, .. } => (prompt, Some(agent)),
+        };
+        for (own, newer) in [(Some(template), &controls.template), (agent, &controls.agent)] {
+            own.zip(newer.as_ref()).into_iter().for_each(|(own, newer)| own.clone_from(newer));
+        }
+        Self { check: controls.check.clone().or(self.check), ..self }
+    }
+
     /// The command or the prompt.
     pub fn template(&self) -> &str {
         match &self.work {
@@ -79,15 +100,20 @@ impl Spec {
 impl Controls {
     /// A pilot's `max_items` is the one value that a resume does not inherit.
     pub fn over(self, earlier: &Self) -> Self {
+        // One CLI's name for a model means nothing to another.
+        let earlier_model = earlier.model.clone().filter(|_| self.agent.is_none());
         Self {
             concurrency: self.concurrency.or(earlier.concurrency),
             timeout_seconds: self.timeout_seconds.or(earlier.timeout_seconds),
-            model: self.model.or_else(|| earlier.model.clone()),
+            model: self.model.or(earlier_model),
             max_items: self.max_items,
             max_cost_usd: self.max_cost_usd.or(earlier.max_cost_usd),
             max_total_tokens: self.max_total_tokens.or(earlier.max_total_tokens),
             check_concurrency: self.check_concurrency.or(earlier.check_concurrency),
             detach: self.detach.or(earlier.detach),
+            template: self.template.or_else(|| earlier.template.clone()),
+            check: self.check.or_else(|| earlier.check.clone()),
+            agent: self.agent.or_else(|| earlier.agent.clone()),
         }
     }
 }

@@ -102,6 +102,11 @@ impl<'a> Worktree<'a> {
         Ok(())
     }
 
+    /// Takes the worktree from an item that was only read, and saves nothing.
+    pub fn abandon(&self) -> Result<()> {
+        files::remove(&self.note("item"))
+    }
+
     /// Leaves a worktree whose work could not be saved.
     pub fn remove(self) -> Result<()> {
         if self.note("item").exists() { Ok(()) } else { self.delete() }

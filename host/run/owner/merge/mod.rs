@@ -38,12 +38,13 @@ struct Merger<'a> {
 
 pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
     let (spec, Owner { env, settings, .. }) = (owner.folder.spec()?, owner);
+    let (mut writer, mut state) = owner.claim(&spec)?;
+    let spec = spec.revised(&state.controls);
     let is_cluster =
         |name: &str| settings.launchers.get(name).is_some_and(|it| matches!(it.kind, LauncherKind::Slurm(_)));
     let check = check_of(&spec, options);
     let name = spec.launcher.as_deref().filter(|name| check.is_some() && !is_cluster(name));
     let (launcher, shell) = (Launcher::prepare(env, settings, name)?, Launcher::shell(env, settings, name)?);
-    let (mut writer, mut state) = owner.claim(&spec)?;
     let guard = owner.start_guard(&spec, &writer, None, 1)?;
     let record = Record::read(owner.folder.clone(), spec)?;
     let mut journal = Journal { writer: &mut writer, state: &mut state };
