@@ -40,6 +40,7 @@ pub struct ResumeOptions {
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[allow(clippy::struct_excessive_bools, reason = "they are the call's switches")]
 pub struct MergeOptions {
     pub indexes: Option<BTreeSet<usize>>,
     pub check: Option<String>,

@@ -15,7 +15,8 @@ const POLL: usize = 1500;
 impl View<'_> {
     pub fn summary(&self) -> String {
         if let Some(budget) = self.budget.filter(|_| self.run.spec.total > SMALL_RUN && self.state.is_active()) {
-            let poll = View { budget: Some(budget.min(POLL)), state: self.state.clone(), ..*self };
+            let poll =
+                View { budget: Some(budget.min(POLL)), state: self.state.clone(), spec: self.spec.clone(), ..*self };
             let verdict = poll.verdict();
             return fit(verdict.clone() + &poll.failures(poll.room(verdict.len())), poll.budget);
         }
