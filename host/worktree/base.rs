@@ -1,11 +1,11 @@
-//! What every item starts from: the caller's checkout, as a commit.
+//! What every item starts from: the caller's checkout as a commit, or a commit that they name.
 
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::git::{self, Calls, Git};
+use super::git::{self, Calls, Git, Refusal};
 use super::index::refuse_unfinished;
 use crate::process::Runner;
 use crate::system::{OsStrExt, OsStringExt};
@@ -24,6 +24,12 @@ pub struct Base {
     /// `commit` is only HEAD, until `Edits::take_base` has added the uncommitted work.
     #[serde(default)]
     pub snapshot_follows: bool,
+    /// The caller named `commit`, so the checkout is no part of it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_named: bool,
+    /// The branch by which it was named, in full. Each turn starts from its tip.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch: Option<String>,
 }
 
 impl Base {
@@ -40,15 +46,19 @@ impl Base {
         };
         let (prefix, git_dir, common_dir) = (ask("--show-prefix")?, ask("--git-dir")?, ask("--git-common-dir")?);
         let prefix = prefix.components().collect();
-        Ok(Self { root, prefix, git_dir, common_dir, commit: String::new(), snapshot_follows: true })
+        let (commit, is_named, branch) = Default::default();
+        Ok(Self { root, prefix, git_dir, common_dir, commit, snapshot_follows: true, is_named, branch })
     }
 
     /// Finds the repository, and refuses one that cannot work. It reads none of the files, and writes nothing.
-    pub fn capture(cwd: &Path, _from: Option<&str>, runner: Runner) -> Result<Self> {
+    pub fn capture(cwd: &Path, from: Option<&str>, runner: Runner) -> Result<Self> {
         let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
         let calls = Calls { runner, folder: scratch.path().into() };
         let (here, base) = (Git::discover(cwd, &calls), Self::locate(cwd, &calls)?);
         let Self { root, prefix, git_dir, .. } = &base;
+        if let Some(from) = from {
+            return base.named(&here, from);
+        }
         let (born, head) = here.call(&["rev-parse", "--quiet", "--verify", "HEAD^{commit}"]).answer()?;
         ensure!(born, "{} has no commit yet. Make one first.", root.display());
         let head = String::from_utf8(head)?.trim_end().to_owned();
@@ -64,6 +74,25 @@ impl Base {
             bail!("{} has an unresolved merge conflict. Resolve it first.", git::path(git::staged(record).1).display());
         }
         Ok(Self { commit: head, ..base })
+    }
+
+    fn named(self, git: &Git, from: &str) -> Result<Self> {
+        let ask = |options: &[&str], name: &str| {
+            let answer = git.call(&["rev-parse", "--quiet", "--verify"]).args(options).args(["--end-of-options", name]);
+            let text = answer.text().map(Some).or_else(|error| error.downcast::<Refusal>().map(|_| None));
+            text.map(|text| text.filter(|text| !text.starts_with('^')))
+        };
+        let commit = ask(&[], &format!("{from}^{{commit}}"))?.with_context(|| {
+            format!("base is {from:?}, which is no branch or commit of {}. Give one that is.", self.root.display())
+        })?;
+        ensure!(
+            ask(&[], &format!("{commit}:{}", self.prefix.display()))?.is_some(),
+            "the base {from} has no folder {}. Set another cwd or base.",
+            self.prefix.display()
+        );
+        let is_branch = |name: &String| name.starts_with("refs/heads/") || name.starts_with("refs/remotes/");
+        let branch = ask(&["--symbolic-full-name"], from)?.filter(is_branch);
+        Ok(Self { commit, snapshot_follows: false, is_named: true, branch, ..self })
     }
 
     /// The same place in `worktree`, if `item` is an absolute path into the caller's checkout.

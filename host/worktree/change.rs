@@ -12,7 +12,7 @@ const LISTED_FILES: usize = 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Change {
-    /// Its one parent is the base.
+    /// Its one parent is what the item started from.
     pub commit: String,
     pub file_count: usize,
     pub added: u64,

@@ -25,8 +25,19 @@ const PLAIN_DRIVER: &str = "git merge-file --quiet --diff3 %A %O %B || exit 1";
 pub struct Candidate {
     pub index: usize,
     pub commit: String,
-    /// An earlier commit of the item that is already merged, to compare with in place of the base.
+    /// An earlier commit of the item that is already merged, to compare with in place of its parent.
     pub since: Option<String>,
+}
+
+impl Candidate {
+    pub(super) fn base(&self) -> String {
+        self.since.clone().unwrap_or_else(|| format!("{}^", self.commit))
+    }
+
+    /// For `diff-tree --stdin`, which takes only ids, and compares a lone commit with its parent.
+    pub(super) fn line(&self) -> String {
+        self.since.iter().fold(self.commit.clone(), |commit, since| commit + " " + since) + "\n"
+    }
 }
 
 /// A merged tree, or the files in conflict.
@@ -89,7 +100,7 @@ impl<'a> Combiner<'a> {
 
     pub fn step(&self, tree: &str, candidate: &Candidate) -> Result<Step> {
         // As a child of the base, like the item, whatever has become of the user's branch since.
-        let (git, base) = (&self.store.git, self.base_of(candidate));
+        let (git, base) = (&self.store.git, &candidate.base());
         let ours = git.commit(tree, base, "Merged so far")?;
         let commit = &match &candidate.since {
             Some(since) => git.commit(&format!("{}^{{tree}}", candidate.commit), since, "Since the last merge")?,
@@ -147,12 +158,8 @@ impl<'a> Combiner<'a> {
         index::amend(git, &self.store.folder.join("union"), merged, entries).map(Ok)
     }
 
-    fn base_of<'c>(&'c self, candidate: &'c Candidate) -> &'c str {
-        candidate.since.as_ref().unwrap_or(&self.store.base.commit)
-    }
-
     pub fn paths(&self, candidates: &[Candidate]) -> Result<BTreeSet<PathBuf>> {
-        let pairs: Vec<_> = candidates.iter().flat_map(|it| [&it.commit, " ", self.base_of(it), "\n"]).collect();
+        let pairs: Vec<_> = candidates.iter().map(Candidate::line).collect();
         let list = ["diff-tree", "--stdin", "-r", "-z", "--no-commit-id", "--name-only", "--no-renames"];
         Ok(self.store.git.call(&list).input(pairs.concat()).paths()?.into_iter().collect())
     }

@@ -7,20 +7,18 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 
+use super::bases::{Bases, Taken};
 use super::git::{Calls, Git};
 use super::index::Snapshot;
 use super::slot::Model;
 use super::{Base, Change, Worktree, files, index, objects};
 use crate::process::Runner;
 
-const UNCOMMITTED: &str = "Uncommitted work";
-
 /// Only the run's owner may open one.
 pub struct Edits {
     pub(super) base: Base,
-    id: String,
+    pub(super) id: String,
     pub(super) folder: PathBuf,
     /// Runs at the top of the user's checkout. It sees their objects and the run's, and writes to the run's.
     pub(super) git: Git,
@@ -31,16 +29,12 @@ pub struct Edits {
     pub(super) head: String,
     /// The base without its untracked files, which `git diff` would take for deleted.
     pub(super) tracked: String,
+    /// None until the first is taken.
+    pub(super) bases: Option<Bases>,
+    /// What an item that has been merged before starts from in this turn, in place of the base.
+    pub(super) grounds: BTreeMap<usize, String>,
     /// What the first slot finds out for all.
     pub(super) model: Mutex<Option<Arc<Model>>>,
-}
-
-/// The base's commits, in the file `base`.
-#[derive(Serialize, Deserialize)]
-struct Taken {
-    head: String,
-    commit: String,
-    tracked: String,
 }
 
 impl Edits {
@@ -58,9 +52,12 @@ impl Edits {
         let user = Git::at(root, &base.git_dir, &calls);
         let git = user.with_objects(&folder.join("objects"));
         let (head, tracked, model) = (base.commit.clone(), base.commit.clone(), Mutex::default());
-        let mut store = Self { base: base.clone(), id: id.into(), folder, git, user, calls, head, tracked, model };
-        if let Some(taken) = files::read_json(&store.folder.join("base"))? {
-            store.adopt(taken);
+        let (bases, grounds): (Option<Bases>, _) = (files::read_json(&folder.join("base"))?, BTreeMap::new());
+        let latest = bases.as_ref().map(|bases| bases.latest.clone());
+        let mut store =
+            Self { base: base.clone(), id: id.into(), folder, git, user, calls, head, tracked, bases, grounds, model };
+        if let Some(latest) = latest {
+            store.adopt(latest);
         }
         store.preparing_notes().try_for_each(|note| files::remove(&note))?;
         for folder in [&store.folder, &base.common_dir.join("refs/par5").join(id)] {
@@ -82,59 +79,6 @@ impl Edits {
         files::entries(folder)
             .iter()
             .any(|path| path.extension().is_some_and(|kind| kind == "item" || kind == "ledger"))
-    }
-
-    /// Adds the uncommitted work to the base, unless an earlier turn has. Items start only after this.
-    pub fn take_base(&mut self) -> Result<()> {
-        let path = self.folder.join("base");
-        if !path.exists() {
-            let (head, commit) = if self.base.snapshot_follows { self.fresh_base()? } else { self.stored_base()? };
-            let mut untracked = index::differences(&self.git, &head, &commit)?;
-            untracked.retain(|file| file.old.is_absent());
-            let tracked = if untracked.is_empty() {
-                commit.clone()
-            } else {
-                let absent = untracked.iter().map(|file| (file.path.as_path(), &file.old));
-                let tree = index::amend(&self.git, &self.folder.join("snapshot"), &commit, absent)?;
-                self.git.commit(&tree, &head, UNCOMMITTED)?
-            };
-            self.own(&[&commit, &tracked], &head)?;
-            let taken = Taken { head, commit, tracked };
-            files::write_json(&path, &taken, true)?;
-            self.adopt(taken);
-        }
-        self.base_tree()?;
-        // The run borrows all that HEAD has, so git's garbage collection must leave that.
-        let kept = if self.base.snapshot_follows { &self.head } else { &self.base.commit };
-        self.update_refs(&format!("update refs/par5/{}/base {kept}\n", self.id))
-    }
-
-    /// Whether `take_base` is yet to add the uncommitted work, for the run in `folder`.
-    pub fn awaits(base: &Base, folder: &Path) -> bool {
-        base.snapshot_follows && !folder.join("base").exists()
-    }
-
-    /// HEAD, and the checkout as it is now.
-    fn fresh_base(&self) -> Result<(String, String)> {
-        let head = self.git.call(&["rev-parse", "--verify", "HEAD^{commit}"]).text()?;
-        let tree = self.snapshot(&BTreeSet::new())?.tree;
-        let is_clean = tree == self.git.call(&["rev-parse", &format!("{head}^{{tree}}")]).text()?;
-        let commit = if is_clean { head.clone() } else { self.git.commit(&tree, &head, UNCOMMITTED)? };
-        Ok((head, commit))
-    }
-
-    /// The same for a record that names the base's commit itself.
-    fn stored_base(&self) -> Result<(String, String)> {
-        self.base_tree()?;
-        let commit = &self.base.commit;
-        let text = self.git.call(&["cat-file", "commit", commit]).text()?;
-        let is_ours = text.contains("\nauthor par5-mcp <") && text.ends_with(UNCOMMITTED);
-        let parent = text.lines().find_map(|line| line.strip_prefix("parent ")).filter(|_| is_ours);
-        Ok((parent.unwrap_or(commit).into(), commit.clone()))
-    }
-
-    fn adopt(&mut self, Taken { head, commit, tracked }: Taken) {
-        (self.head, self.base.commit, self.tracked) = (head, commit, tracked);
     }
 
     /// The slots of the run in `folder` that are being prepared, each with what is going on there.
@@ -174,17 +118,23 @@ impl Edits {
         Ok(())
     }
 
-    /// Keeps `tree` as the item's change, in place of any earlier one.
-    pub(super) fn keep(&self, index: usize, tree: &str) -> Result<Change> {
-        let base = &self.base.commit;
-        let commit = self.git.commit(tree, base, &self.message(index))?;
-        self.own(&[&commit], base)?;
-        self.remember(index, &commit)?;
+    /// Keeps `tree` as the item's change, in place of any earlier one, with the ignored files that it has in the record.
+    pub(super) fn keep(&self, index: usize, tree: &str, start: &Taken) -> Result<Change> {
+        self.keep_commit(index, &self.git.commit(tree, &start.commit, &self.message(index))?, start)
+    }
+
+    pub(super) fn keep_commit(&self, index: usize, commit: &str, start: &Taken) -> Result<Change> {
+        let base = &start.commit;
+        self.own(&[commit], base)?;
+        self.give_ref(index, commit, start)?;
         let patch = Self::patch_path(&self.folder, index);
         let draft = patch.with_added_extension("new");
-        self.git.call(&["diff-tree", "--patch", "--binary", "--find-renames", base, &commit]).stdout(&draft).run()?;
+        self.git.call(&["diff-tree", "--patch", "--binary", "--find-renames", base, commit]).stdout(&draft).run()?;
         fs::rename(draft, patch)?;
-        Change::measure(&self.git, base, commit)
+        let mut ignored =
+            Self::output_left(&self.folder, index).map(|output| files::below(&output)).unwrap_or_default();
+        ignored.sort();
+        Ok(Change::measure(&self.git, base, commit.into())?.with_ignored(&ignored))
     }
 
     /// Every path that the item's change adds, edits or deletes, from the top of the repository. Ignored ones too.
@@ -194,10 +144,13 @@ impl Edits {
         Ok(tracked.into_iter().map(|file| file.path).chain(ignored.into_iter().flatten()).collect())
     }
 
-    /// Gives the item's `commit` its ref. The user may push that, so of their uncommitted work it has only the files that
-    /// the item touched.
+    /// Gives the item's `commit` its ref again.
     pub fn remember(&self, index: usize, commit: &str) -> Result<()> {
-        let (base, head) = (&self.base.commit, &self.head);
+        self.give_ref(index, commit, &self.taken(&format!("{commit}^"))?)
+    }
+
+    /// The user may push it, so of their uncommitted work it has only the files that the item touched.
+    fn give_ref(&self, index: usize, commit: &str, Taken { head, commit: base, .. }: &Taken) -> Result<()> {
         let shown = if base == head {
             commit.to_owned()
         } else {
@@ -210,7 +163,7 @@ impl Edits {
         self.update_refs(&format!("update {} {shown}\n", Self::ref_name(&self.id, index)))
     }
 
-    fn message(&self, index: usize) -> String {
+    pub(super) fn message(&self, index: usize) -> String {
         format!("Item {index} of run {}", self.id)
     }
 
@@ -221,13 +174,6 @@ impl Edits {
             self.forget([index])?;
         }
         files::remove(&patch)
-    }
-
-    pub(super) fn base_tree(&self) -> Result<String> {
-        let name = format!("{}^{{tree}}", self.base.commit);
-        let (exists, tree) = self.git.call(&["rev-parse", "--quiet", "--verify", &name]).answer()?;
-        ensure!(exists, "the run's base is no longer in the repository. Start a new run of its pending items.");
-        Ok(String::from_utf8(tree)?.trim_end().into())
     }
 
     pub(super) fn snapshot(&self, also: &BTreeSet<PathBuf>) -> Result<Snapshot> {

@@ -63,6 +63,7 @@ impl Mapping {
     }
 
     pub(super) fn set(&mut self, name: &str, value: impl Into<OsString>) {
+        self.variables.retain(|(known, _)| known != name);
         self.variables.push((name.into(), Some(value.into())));
     }
 

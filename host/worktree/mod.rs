@@ -4,12 +4,14 @@
 //! `output`.
 
 mod base;
+mod bases;
 mod change;
 mod checkout;
 mod combine;
 mod edits;
 mod files;
 mod git;
+mod history;
 mod index;
 mod landing;
 mod ledger;
@@ -28,13 +30,15 @@ mod union;
 mod unpick;
 
 pub use base::Base;
+pub use bases::Source;
 pub use change::{Change, ChangedFile};
 pub use checkout::{Checkout, Files, Losses, Reverted, Tally};
 pub use combine::Candidate;
 pub use edits::Edits;
 pub use git::REPOSITORY_VARIABLES;
+pub use history::History;
 pub use mapping::Mapping;
 pub use merge::{Findings, Merge, Recorder};
-pub use outcome::{MergeResult, MergeResults};
+pub use outcome::{Delivery, MergeResult, MergeResults};
 pub use search::Check;
 pub use slot::{Preparation, Saved, Worktree};

@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "snake_case")]
 pub enum MergeResult {
     Merged,
+    /// Merged, but into a branch.
+    Delivered(Delivery),
     Unchanged,
     Conflict {
         files: Vec<String>,
@@ -29,18 +31,30 @@ pub enum MergeResult {
     },
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub branch: String,
+    /// Empty in a dry run.
+    pub commit: String,
+}
+
 impl MergeResult {
     pub const NAMES: [&str; 6] = ["merged", "unchanged", "conflict", "merge_check_failed", "discarded", "reverted"];
 
     pub fn name(&self) -> &'static str {
         Self::NAMES[match self {
-            Self::Merged | Self::Stays { .. } => 0,
+            Self::Merged | Self::Delivered(_) | Self::Stays { .. } => 0,
             Self::Unchanged => 1,
             Self::Conflict { .. } => 2,
             Self::MergeCheckFailed { .. } => 3,
             Self::Discarded => 4,
             Self::Reverted => 5,
         }]
+    }
+
+    /// Into the checkout or a branch.
+    pub fn is_merged(&self) -> bool {
+        matches!(self, Self::Merged | Self::Delivered(_))
     }
 
     pub fn is_left_out(&self) -> bool {
@@ -51,9 +65,9 @@ impl MergeResult {
         matches!(self, Self::Conflict { partly_in: part, .. } | Self::Stays { partly_out: part, .. } if !part.is_empty())
     }
 
-    /// Whether the files have become what was asked for.
+    /// Whether the files, or the branch, have become what was asked for.
     pub fn is_done(&self) -> bool {
-        matches!(self, Self::Merged | Self::Reverted)
+        self.is_merged() || *self == Self::Reverted
     }
 }
 

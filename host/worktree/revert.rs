@@ -5,49 +5,57 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
+use super::combine::names;
 use super::index::{self, Difference, TreeEntry};
-use super::{Candidate, Edits, unpick};
+use super::{Candidate, Edits, History, MergeResult, MergeResults, unpick};
 
 /// What the items that stay merged have done to one file.
 #[derive(Default)]
 struct Kept {
-    versions: Vec<TreeEntry>,
-    /// Worked out when first needed.
-    edits: Option<HashSet<unpick::Edit>>,
+    changes: Vec<Difference>,
+    /// As edits of the version with this id. Worked out when first needed.
+    edits: BTreeMap<String, HashSet<unpick::Edit>>,
 }
 
 impl Edits {
-    /// For each chosen one of the `merged` commits, last first, the way from there back to the base. An edit that
-    /// several items made alike, such as an import, is in the files once, and stays while one of them does.
-    pub fn ways_back(&self, merged: &BTreeMap<usize, String>, chosen: &BTreeSet<usize>) -> Result<Vec<Candidate>> {
-        let (git, base) = (&self.git, &self.base.commit);
-        let (going, staying): (Vec<_>, Vec<_>) = merged.iter().rev().partition(|(index, _)| chosen.contains(index));
-        let mut kept: BTreeMap<PathBuf, Kept> = BTreeMap::new();
-        for (_, commit) in staying {
-            for file in index::differences(git, base, commit)? {
-                kept.entry(file.path).or_default().versions.push(file.new);
+    /// For each chosen one of the `merged` items, last first, the way from there back to its base; and those that have
+    /// none. An edit that several items made alike, such as an import, is in the files once, and stays while one of them
+    /// does.
+    pub fn ways_back(&self, merged: &[History], chosen: &BTreeSet<usize>) -> Result<(Vec<Candidate>, MergeResults)> {
+        let (going, staying): (Vec<_>, Vec<_>) = merged.iter().rev().partition(|it| chosen.contains(&it.index));
+        let (git, mut kept) = (&self.git, BTreeMap::<PathBuf, Kept>::new());
+        for commit in staying.iter().flat_map(|history| &history.landed) {
+            for file in index::differences(git, &format!("{commit}^"), commit)? {
+                kept.entry(file.path.clone()).or_default().changes.push(file);
             }
         }
-        let way_back = |(&index, since): (&usize, &String)| {
-            let mut shared = Vec::new();
-            for file in if kept.is_empty() { Vec::new() } else { index::differences(git, base, since)? } {
+        let (mut ways, mut stuck) = (Vec::new(), MergeResults::new());
+        for history in going {
+            let since = match self.whole(history)? {
+                Ok(whole) => whole.landed,
+                Err(files) => {
+                    stuck.insert(history.index, MergeResult::Stays { files: names(&files), partly_out: Vec::new() });
+                    continue;
+                }
+            };
+            let (mut commit, mut shared) = (self.parent(&since)?, Vec::new());
+            for file in if kept.is_empty() { Vec::new() } else { index::differences(git, &commit, &since)? } {
                 if let Some(kept) = kept.get_mut(&file.path) {
                     shared.extend(self.shared_part(&file, kept)?.map(|entry| (file.path, entry)));
                 }
             }
-            let mut commit = base.clone();
             if !shared.is_empty() {
                 let entries = shared.iter().map(|(path, entry)| (path.as_path(), entry));
-                let tree = index::amend(git, &self.folder.join("union"), base, entries)?;
-                commit = git.commit(&tree, base, "What other items did too")?;
+                let tree = index::amend(git, &self.folder.join("union"), &commit, entries)?;
+                commit = git.commit(&tree, &commit, "What other items did too")?;
             }
-            Ok(Candidate { index, commit, since: Some(since.clone()) })
-        };
-        going.into_iter().map(way_back).collect()
+            ways.push(Candidate { index: history.index, commit, since: Some(since) });
+        }
+        Ok((ways, stuck))
     }
 
     fn shared_part(&self, file: &Difference, kept: &mut Kept) -> Result<Option<TreeEntry>> {
-        if kept.versions.contains(&file.new) {
+        if kept.changes.iter().any(|change| change.new == file.new) {
             return Ok(Some(file.new.clone()));
         }
         if !file.old.is_file() || !file.new.is_file() {
@@ -55,15 +63,20 @@ impl Edits {
         }
         let read = |entry: &TreeEntry| self.git.call(&["cat-file", "blob", &entry.id]).bytes();
         let base = read(&file.old)?;
-        if kept.edits.is_none() {
+        if !kept.edits.contains_key(&file.old.id) {
             let mut edits = HashSet::new();
-            for version in kept.versions.iter().filter(|version| version.is_file()) {
-                edits.extend(unpick::edits(&self.git, &base, &read(version)?)?);
+            for change in kept.changes.iter().filter(|change| change.old.is_file() && change.new.is_file()) {
+                let mut version = read(&change.new)?;
+                if change.old.id != file.old.id {
+                    // It started from another base, whose differences are not its doing.
+                    version = unpick::merge(&self.git, [&base, &read(&change.old)?, &version])?.unwrap_or(base.clone());
+                }
+                edits.extend(unpick::edits(&self.git, &base, &version)?);
             }
-            kept.edits = Some(edits);
+            kept.edits.insert(file.old.id.clone(), edits);
         }
         let mut own = unpick::edits(&self.git, &base, &read(&file.new)?)?;
-        own.retain(|edit| kept.edits.as_ref().is_some_and(|edits| edits.contains(edit)));
+        own.retain(|edit| kept.edits[&file.old.id].contains(edit));
         if own.is_empty() {
             return Ok(None);
         }

@@ -21,7 +21,10 @@ pub struct Union<'a> {
 impl<'a> Union<'a> {
     pub fn new(store: &'a Edits, globs: &[String]) -> Result<Self> {
         let path = store.folder.join("attributes");
-        fs::write(&path, attributes(globs, &store.base)?)?;
+        // One with no globs may be made while another is in use.
+        if !globs.is_empty() {
+            fs::write(&path, attributes(globs, &store.base)?)?;
+        }
         let setting: OsString = [OsStr::new("core.attributesFile="), path.as_os_str()].into_iter().collect();
         let setting = Some(setting).filter(|_| !globs.is_empty());
         let git = index::load(&store.git, &store.folder.join("union"), &store.base.commit)?;

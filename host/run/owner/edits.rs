@@ -1,16 +1,18 @@
 //! A run's changes, as its owner looks after them: what git holds is kept in step with the journal.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use crate::process::Runner;
 use crate::run::record::{Record, Writer};
-use crate::run::state::{Entry, Item, State};
-use crate::worktree::{Edits, MergeResults};
+use crate::run::state::{Entry, Item, State, Status};
+use crate::worktree::{Edits, MergeResult, MergeResults, Source};
 
 /// However short an item's time limit, git may be silent for this long.
 const LEAST_GIT_LIMIT: Duration = Duration::from_secs(10);
+const NAMED_ITEMS: usize = 10;
 
 /// The journal and its fold, while no schedule has them.
 pub struct Journal<'a> {
@@ -27,8 +29,20 @@ impl Journal<'_> {
         written
     }
 
-    pub fn outcomes(&mut self, outcomes: &MergeResults) -> Result<()> {
-        self.append(outcomes.clone().into_iter().map(|(index, outcome)| Entry::Merge { index, outcome }).collect())?;
+    /// An item that was merged in several parts is one change again once it is reverted.
+    pub fn outcomes(&mut self, store: Option<&Edits>, outcomes: &MergeResults) -> Result<()> {
+        let mut entries = Vec::new();
+        for (index, outcome) in outcomes.clone() {
+            let item = self.state.item(index);
+            if let (MergeResult::Reverted, Some(store)) = (&outcome, store)
+                && let Some(history) = item.edit.as_ref().and_then(|edit| edit.history(index))
+                && let Some(change) = store.reunite(&history, item.change())?
+            {
+                entries.push(Entry::Change { index, change: Some(change) });
+            }
+            entries.push(Entry::Merge { index, outcome });
+        }
+        self.append(entries)?;
         self.writer.flush_to_disk()
     }
 }
@@ -48,13 +62,58 @@ pub fn open(record: &Record, runner: Runner, journal: &mut Journal) -> Result<Op
 /// The same, for items that are about to run: none may change again while half of it is merged.
 pub fn recover(record: &Record, runner: Runner, journal: &mut Journal) -> Result<Option<Edits>> {
     let Some(store) = open(record, runner, journal)? else { return Ok(None) };
-    store.finish_merge(&mut |outcomes| journal.outcomes(outcomes))?;
+    store.finish_merge(&mut |outcomes| journal.outcomes(Some(&store), outcomes))?;
     Ok(Some(store))
 }
 
 /// Takes the base for a turn after the first. The `carried` items go on from their own work. Gives notes for the reply.
-pub fn renew(_record: &Record, store: &mut Edits, _carried: &[usize], _journal: &mut Journal) -> Result<Vec<String>> {
-    store.take_base().map(|()| Vec::new())
+pub fn renew(_record: &Record, store: &mut Edits, carried: &[usize], journal: &mut Journal) -> Result<Vec<String>> {
+    renew_from(Source::Run, store, carried, journal)
+}
+
+pub fn renew_from(source: Source, store: &mut Edits, carried: &[usize], journal: &mut Journal) -> Result<Vec<String>> {
+    store.take_base()?;
+    let carried: BTreeSet<_> = carried.iter().copied().collect();
+    let (mut histories, mut restarted) = (Vec::new(), Vec::new());
+    for (index, item) in journal.state.items() {
+        let Some(history) = item.edit.as_ref().and_then(|edit| edit.history(index)) else { continue };
+        store.stay(&history, carried.contains(&index));
+        if carried.contains(&index) {
+            histories.push(history);
+        } else if item.status != Status::Ok && !history.landed.is_empty() {
+            restarted.push(index);
+        }
+    }
+    let is_checkout = match store.renew_base(source) {
+        Ok(is_checkout) => is_checkout,
+        Err(error) if source == Source::Run => {
+            let why = format!("{error:#}");
+            return Ok(vec![format!(
+                "The old base stays, as {}.",
+                why.split(". ").next().unwrap_or(&why).trim_end_matches('.')
+            )]);
+        }
+        Err(error) => return Err(error),
+    };
+    let union = journal.state.last_merge.as_ref().map(|end| end.union.clone()).unwrap_or_default();
+    let record = &mut |index, change| journal.append(vec![Entry::Change { index, change }]);
+    let left = store.carry(&histories, is_checkout, &union, record)?;
+    let clash = left.first().map(|(_, files)| {
+        let indexes: Vec<_> = left.iter().map(|(index, _)| *index).collect();
+        let file = files.first().map(|file| format!(", as in {}", file.to_string_lossy().escape_debug()));
+        let (items, file) = (named(&indexes), file.unwrap_or_default());
+        format!("The old base stays for {items}, whose earlier work clashes with what has changed since{file}.")
+    });
+    let merged = (!restarted.is_empty())
+        .then(|| format!("The old base stays for {}, whose merged work would else be done twice.", named(&restarted)));
+    Ok(clash.into_iter().chain(merged).collect())
+}
+
+fn named(indexes: &[usize]) -> String {
+    let first: Vec<_> = indexes.iter().take(NAMED_ITEMS).map(usize::to_string).collect();
+    let more =
+        if indexes.len() > first.len() { format!(" and {} more", indexes.len() - first.len()) } else { String::new() };
+    format!("item{} {}{more}", if indexes.len() > 1 { "s" } else { "" }, first.join(", "))
 }
 
 /// Drops the refs that nothing needs any more. A resume makes the base's again.

@@ -5,14 +5,16 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::worktree::{Change, MergeResult, MergeResults, Reverted};
+use crate::worktree::{Change, Delivery, History, MergeResult, MergeResults, Reverted};
 
 #[derive(Debug, Default, Clone)]
 pub struct Edit {
     pub change: Option<Change>,
     pub merge: Option<MergeResult>,
-    /// The commit that was merged before the item ran again. Only what it did since is left to merge.
-    pub landed: Option<String>,
+    /// The commits that have been merged, oldest first. Only what the item did since is left to merge.
+    pub landed: Vec<String>,
+    /// Where the last of them went, if not into the checkout.
+    pub delivered: Option<Delivery>,
 }
 
 /// How a merge ended. Its outcomes are entries of their own, unless it was a dry run.
@@ -66,35 +68,53 @@ impl Edit {
     }
 
     pub fn is_settled(&self) -> bool {
-        matches!(self.merge, Some(MergeResult::Merged | MergeResult::Unchanged | MergeResult::Discarded))
+        let settles =
+            |it: &MergeResult| it.is_merged() || matches!(it, MergeResult::Unchanged | MergeResult::Discarded);
+        self.merge.as_ref().is_some_and(settles)
     }
 
-    /// The commit whose change is in the user's files.
+    /// The last commit whose change is in the user's files.
     pub fn in_checkout(&self) -> Option<&String> {
-        let merged = self.change.as_ref().filter(|_| self.merge == Some(MergeResult::Merged));
-        merged.map(|change| &change.commit).or(self.landed.as_ref())
+        self.landed.last().filter(|_| self.delivered.is_none())
     }
 
     /// The branch that has the change, and its commit there.
     pub fn delivery(&self) -> Option<(&str, &str)> {
-        None
+        self.delivered.as_ref().map(|delivery| (&*delivery.branch, &*delivery.commit))
+    }
+
+    /// All of its work that has not been discarded, if there is any.
+    pub fn history(&self, index: usize) -> Option<History> {
+        let change = self.change.as_ref().filter(|_| self.merge != Some(MergeResult::Discarded));
+        let commit = change.map(|change| &change.commit).or(self.landed.last())?.clone();
+        Some(History { index, commit, landed: self.landed.clone(), delivery: self.delivered.clone() })
     }
 
     pub fn settle(&mut self, outcome: MergeResult) {
-        match outcome {
-            MergeResult::Stays { .. } => {}
-            MergeResult::Reverted => (self.merge, self.landed) = (Some(outcome), None),
-            MergeResult::Conflict { .. } if self.merge.as_ref().is_some_and(MergeResult::is_partial) => {}
-            _ => self.merge = Some(outcome),
-        }
+        self.merge = Some(match outcome {
+            MergeResult::Stays { .. } => return,
+            MergeResult::Conflict { .. } if self.merge.as_ref().is_some_and(MergeResult::is_partial) => return,
+            MergeResult::Unchanged if !self.landed.is_empty() => {
+                self.delivered.clone().map_or(MergeResult::Merged, MergeResult::Delivered)
+            }
+            MergeResult::Reverted => {
+                (self.landed, self.delivered) = Default::default();
+                outcome
+            }
+            MergeResult::Merged | MergeResult::Delivered(_) => {
+                let commit = self.change.as_ref().map(|change| change.commit.clone());
+                self.landed.extend(commit.filter(|commit| self.landed.last() != Some(commit)));
+                self.delivered = if let MergeResult::Delivered(it) = &outcome { Some(it.clone()) } else { None };
+                outcome
+            }
+            _ => outcome,
+        });
     }
 
     /// For a new attempt, which carries on from the change unless that was discarded.
     pub fn reopen(&mut self) {
-        match self.merge.take() {
-            Some(MergeResult::Discarded) => (self.change, self.landed) = (None, None),
-            Some(MergeResult::Merged) => self.landed = self.change.as_ref().map(|change| change.commit.clone()),
-            _ => {}
+        if self.merge.take() == Some(MergeResult::Discarded) {
+            self.change = None;
         }
     }
 }

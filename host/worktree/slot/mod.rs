@@ -19,13 +19,15 @@ use anyhow::{Context, Result, ensure};
 use self::extras::{Inventory, Survey};
 pub use self::prepare::{Model, Preparation};
 pub use self::save::Saved;
+use super::bases::Taken;
 use super::git::{self, Git};
 use super::{Change, Edits, Mapping, files, index};
 use crate::system::files::symlink;
 
 /// Our files about a slot. `item` goes first, so that half a slot is nobody's work.
-const NOTES: [&str; 13] = [
+const NOTES: [&str; 14] = [
     "item",
+    "base",
     "own",
     "prepared",
     "inventory",
@@ -47,7 +49,8 @@ pub struct Worktree<'a> {
     store: &'a Edits,
     mapping: Mapping,
     git: Git,
-    base_tree: String,
+    /// What its item started from, and the tree of that.
+    start: RefCell<(Taken, String)>,
     /// What the preparation left, which is in no item's commit even if the item stops git ignoring it.
     prepared: BTreeSet<PathBuf>,
     /// The patterns that keep `git clean` from those of them that are not ignored.
@@ -77,19 +80,43 @@ impl<'a> Worktree<'a> {
     }
 
     /// How to run a process in it.
-    pub fn mapping(&self) -> &Mapping {
-        &self.mapping
+    pub fn mapping(&self) -> Mapping {
+        let mut mapping = self.mapping.clone();
+        mapping.set("PAR5_BASE", self.start().tracked);
+        mapping
     }
 
     /// Gives the worktree to an item, as the base or as the item's `earlier` change.
     pub fn begin(&self, index: usize, earlier: Option<&Change>) -> Result<()> {
         self.require_saved()?;
-        self.reset(earlier.map_or(&self.store.base.commit, |change| &change.commit))?;
+        let store = self.store;
+        let ground = earlier.map(|change| format!("{}^", change.commit)).or_else(|| store.grounds.get(&index).cloned());
+        let start = ground.map_or_else(|| Ok(store.current()), |ground| store.taken(&ground))?;
+        if store.bases.as_ref().is_some_and(|bases| bases.latest.commit == start.commit) {
+            files::remove(&self.note("base"))?;
+        } else {
+            // Without it, what is salvaged would be compared with the run's latest base.
+            files::write_json(&self.note("base"), &start, true)?;
+        }
+        self.start_from(start)?;
+        self.reset(&earlier.map_or(self.start().commit, |change| change.commit.clone()))?;
         self.set_branches(index, earlier.is_some())?;
         earlier.map_or(Ok(()), |_| self.add_output(index))?;
         self.note_start()?;
         // Written only now, or a crash could credit this item with the last one's files, or with half a checkout.
         files::write_json(&self.note("item"), &index, false)
+    }
+
+    fn start(&self) -> Taken {
+        self.start.borrow().0.clone()
+    }
+
+    fn start_from(&self, start: Taken) -> Result<()> {
+        if start.commit != self.start().commit {
+            let tree = self.store.tree_of(&start.commit)?;
+            self.start.replace((start, tree));
+        }
+        Ok(())
     }
 
     /// Adds the ignored files that an item wrote, until the next reset.
@@ -126,6 +153,7 @@ impl<'a> Worktree<'a> {
         // A note that a power cut left empty names no item.
         let index = files::read_json(&slot.note("item")).ok().flatten();
         if let Some(index) = index.filter(|_| slot.root().is_dir()) {
+            files::read_json(&slot.note("base"))?.map_or(Ok(()), |start| slot.start_from(start))?;
             slot.prepared = slot.noted_paths("prepared").unwrap_or_default();
             let inventory = fs::read(slot.note("inventory")).ok().and_then(|bytes| postcard::from_bytes(&bytes).ok());
             if let Some(inventory) = inventory {
@@ -136,7 +164,7 @@ impl<'a> Worktree<'a> {
             if !slot.note("index").exists() {
                 // It says which files a sparse checkout lacks.
                 index::copy_index(&slot.linked_git_dir().join("index"), &slot.note("index"))?;
-                slot.git.call(&["read-tree", "--reset", &store.base.commit]).run()?;
+                slot.git.call(&["read-tree", "--reset", &slot.start().commit]).run()?;
             }
             slot.save(index, |change| record(index, change))
                 .with_context(|| format!("cannot save item {index} from {}", slot.root().display()))?;
@@ -188,10 +216,10 @@ impl<'a> Worktree<'a> {
 
     fn named(store: &'a Edits, name: &str) -> Result<Self> {
         let mapping = Mapping::new(&store.base, &store.folder.join(store.worktree_name(name)));
-        let (git, base_tree) = (store.git.clone(), store.base_tree()?);
+        let (git, start) = (store.git.clone(), RefCell::new((store.current(), store.tree_of(&store.base.commit)?)));
         let (prepared, spared, dependencies, tracked_links, inventory, ignored) = Default::default();
         let slot =
-            Self { store, mapping, git, base_tree, prepared, spared, dependencies, tracked_links, inventory, ignored };
+            Self { store, mapping, git, start, prepared, spared, dependencies, tracked_links, inventory, ignored };
         Ok(Self { git: slot.own_git(), ..slot })
     }
 

@@ -157,12 +157,14 @@ impl Worktree<'_> {
             files::remove(&git_dir)?;
         }
         fs::create_dir_all(git_dir.join("refs"))?;
-        files::below(&noted).iter().try_for_each(|name| Ok(files::clone(&noted.join(name), &git_dir.join(name))?))
+        files::below(&noted).iter().try_for_each(|name| files::clone(&noted.join(name), &git_dir.join(name)))?;
+        let head = self.start().head;
+        Ok(if head == self.store.head { Ok(()) } else { fs::write(git_dir.join("HEAD"), head + "\n") }?)
     }
 
     /// Gives the repository an index of HEAD, so that all that differs from that is uncommitted and not staged.
     pub(super) fn write_item_index(&self, tree: &str) -> Result<()> {
-        let (index, head) = (self.root().join(".git/index"), &self.store.head);
+        let (index, head) = (self.root().join(".git/index"), &self.start().head);
         index::copy_index(&self.note("index"), &index)?;
         let (git, links) = (self.git.with_index(&index), &self.inventory.borrow().links);
         if tree != head {
@@ -206,7 +208,7 @@ impl Worktree<'_> {
         let send = || {
             let mut made = list(&Git::at(self.root(), &git_dir, &store.calls))?;
             made.retain(|name, id| before.get(name) != Some(id));
-            let known = before.values().chain([&store.head]).map(|id| format!("^{id}\n"));
+            let known = before.values().cloned().chain([self.start().head]).map(|id| format!("^{id}\n"));
             let revisions: String = made.values().map(|id| format!("{id}\n")).chain(known).collect();
             store.publish(&store.git.with_objects(&git_dir.join("objects")), &revisions).map(|()| made)
         };

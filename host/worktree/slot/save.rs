@@ -78,10 +78,10 @@ impl Worktree<'_> {
         let time = |path: &PathBuf| Some((path.into(), self.inventory.borrow().files.get(path.as_os_str())?.modified));
         store.keep_output(index, root, &written, &written.iter().filter_map(time).collect())?;
         saved.renamed = self.publish_branches(index)?;
-        record(if tree == self.base_tree && written.is_empty() {
+        record(if tree == self.start.borrow().1 && written.is_empty() {
             store.keep_nothing(index).map(|()| None)?
         } else {
-            Some(store.keep(index, &tree)?.with_ignored(&written))
+            Some(store.keep(index, &tree, &self.start())?)
         })?;
         self.ignored.set(Some(survey.ignored));
         files::remove(&self.note("item")).map(|()| saved)
@@ -130,7 +130,7 @@ impl Worktree<'_> {
         if self.is_untouched(&git_dir.join("index")) {
             return Ok(BTreeSet::new());
         }
-        let list = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=A", &self.store.base.commit];
+        let list = ["diff-index", "--cached", "-z", "--name-only", "--diff-filter=A", &self.start().commit];
         match self.git.with_index(&git_dir.join("index")).call(&list).paths() {
             Err(error) if error.is::<Refusal>() => Ok(BTreeSet::new()),
             paths => Ok(paths?.into_iter().filter(|path| self.root().join(path).is_file()).collect()),

@@ -112,7 +112,7 @@ fn the_base_outlives_what_the_user_unstages_and_prunes() {
     sandbox.sh("echo staged >new; git add new");
     let mut server = sandbox.server();
     let run = server.isolated("cat new; echo edited >>$item", ["a", "b"], json!({"max_items": 1}));
-    sandbox.sh("git rm -qf new; git gc -q --prune=now");
+    sandbox.sh("git rm -qf new; git switch -qc other; git gc -q --prune=now");
     assert_eq!(server.resume(&run, json!({})).stdouts(), ["staged\n"; 2]);
     assert_eq!(server.merge(&run, json!({})), ["merged"; 2]);
 }

@@ -12,6 +12,7 @@ mod merging;
 mod newest_git;
 mod projects;
 mod repositories;
+mod resuming;
 mod reverting;
 mod slots;
 mod verdicts;

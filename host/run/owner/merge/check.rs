@@ -17,7 +17,8 @@ use crate::worktree::{Check, Edits, Findings, Mapping, Merge, Preparation, Recor
 
 impl Merger<'_> {
     pub(super) fn merge(&self, store: &Edits, record: Recorder) -> Result<Findings> {
-        let (candidates, unchanged) = choose(self.journal.borrow().state, self.options);
+        let (histories, unchanged) = choose(self.journal.borrow().state, self.options);
+        let candidates = histories.iter().map(|history| store.further(history)).collect::<Result<Vec<_>>>()?;
         if candidates.is_empty() {
             return record(&unchanged).map(|()| Findings::default());
         }

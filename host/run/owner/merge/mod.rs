@@ -4,7 +4,6 @@ mod check;
 mod request;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -79,15 +78,15 @@ impl Merger<'_> {
             end.borrow_mut().reverted = Some(self.revert_in_place()?);
             return Ok(());
         }
-        let record = &mut |outcomes: &MergeResults| {
-            let outcomes = &end.borrow_mut().add(outcomes);
-            if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(outcomes) }
-        };
         let run = &self.record;
         // Discarding is the one way to be rid of a run whose repository has been deleted.
         let is_gone = run.spec.base.as_ref().is_some_and(|base| !base.git_dir.is_dir());
         let runner = self.guard.chores(edits::git_limit(self.options.timeout_seconds.and_then(config::unless_zero)));
         let store = if discard && is_gone { None } else { edits::open(run, runner, &mut self.journal.borrow_mut())? };
+        let record = &mut |outcomes: &MergeResults| {
+            let outcomes = &end.borrow_mut().add(outcomes);
+            if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(store.as_ref(), outcomes) }
+        };
         match (aim(self.options), &store) {
             (Aim::Discard, store) => {
                 let written = self.discard(store.as_ref().filter(|_| !dry_run), record)?;
@@ -171,10 +170,12 @@ impl Merger<'_> {
 
     fn revert(&self, store: &Edits, record: Recorder) -> Result<()> {
         let MergeOptions { indexes, dry_run, .. } = self.options;
-        let commit = |(index, item): (usize, &Item)| Some((index, item.edit.as_ref()?.in_checkout()?.clone()));
-        let merged: BTreeMap<_, _> = self.journal.borrow().state.items().filter_map(commit).collect();
-        let candidates =
-            store.ways_back(&merged, &indexes.clone().unwrap_or_else(|| merged.keys().copied().collect()))?;
+        let history =
+            |(index, item): (usize, &Item)| item.edit.as_ref().filter(|it| it.in_checkout().is_some())?.history(index);
+        let merged: Vec<_> = self.journal.borrow().state.items().filter_map(history).collect();
+        let chosen = indexes.clone().unwrap_or_else(|| merged.iter().map(|history| history.index).collect());
+        let (candidates, stuck) = store.ways_back(&merged, &chosen)?;
+        record(&stuck)?;
         if candidates.is_empty() {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use crate::run::options::MergeOptions;
 use crate::run::state::{Aim, Item, Spec, State, Status};
 use crate::template::{Command, Role};
-use crate::worktree::{Candidate, MergeResult, MergeResults};
+use crate::worktree::{History, MergeResult, MergeResults};
 
 /// Refuses what cannot work, before an owner is started for it.
 pub fn check_merge(spec: &Spec, state: &State, options: &MergeOptions) -> Result<()> {
@@ -58,8 +58,8 @@ pub fn aim(options: &MergeOptions) -> Aim {
     }
 }
 
-/// The changes to deal with, in list order, and the chosen items that have none.
-pub fn choose(state: &State, options: &MergeOptions) -> (Vec<Candidate>, MergeResults) {
+/// The work to deal with, in list order, and the chosen items that have none.
+pub fn choose(state: &State, options: &MergeOptions) -> (Vec<History>, MergeResults) {
     let MergeOptions { indexes, check, discard, .. } = options;
     let is_chosen = |index: usize, item: &Item| match (indexes, item.merge()) {
         (Some(indexes), _) => indexes.contains(&index),
@@ -68,16 +68,16 @@ pub fn choose(state: &State, options: &MergeOptions) -> (Vec<Candidate>, MergeRe
         (None, Some(MergeResult::MergeCheckFailed { .. })) if check.is_none() => false,
         (None, _) => item.status == Status::Ok,
     };
-    let (mut candidates, mut unchanged) = (Vec::new(), MergeResults::new());
+    let (mut histories, mut unchanged) = (Vec::new(), MergeResults::new());
     for (index, item) in state.items().filter(|(index, item)| is_chosen(*index, item)) {
         let edit = item.edit.as_deref().cloned().unwrap_or_default();
         match edit.change {
             _ if edit.is_settled() => {}
-            Some(change) => candidates.push(Candidate { index, commit: change.commit, since: edit.landed }),
+            Some(_) => histories.extend(edit.history(index)),
             None => drop(unchanged.insert(index, MergeResult::Unchanged)),
         }
     }
-    (candidates, unchanged)
+    (histories, unchanged)
 }
 
 /// What else is wrong with a check is for the shell to say.
