@@ -159,8 +159,9 @@ impl Worktree<'_> {
             let prefix: OsString = ["--prefix=".into(), pristine.join("").into_os_string()].into_iter().collect();
             let write = self.git.call(&["checkout-index", "--force", "-z"]).args([prefix, "--stdin".into()]);
             write.input_paths(&doubtful).run()?;
-            changed
-                .retain(|path| !doubtful.contains(path) || !files::are_alike(&root.join(path), &pristine.join(path)));
+            let mode = |file: &Path| file.symlink_metadata().map(|it| it.permissions()).ok();
+            let is_same = |now: &Path, then: &Path| files::are_alike(now, then) && mode(now) == mode(then);
+            changed.retain(|path| !doubtful.contains(path) || !is_same(&root.join(path), &pristine.join(path)));
             files::remove(&pristine)?;
         }
         Ok(changed)
