@@ -15,9 +15,13 @@ use crate::view::{Format, View, Voice};
 pub fn command() -> Command {
     let format = Arg::new("format").long("format").value_name("FORMAT").value_parser(value_parser!(Format));
     Command::new("export")
-        .about("Print a run as JSON Lines, as CSV, or as a web page")
+        .about("Print a run as JSON Lines, as CSV or as a web page, or its options as a job")
         .arg(flags::run_id())
-        .arg(format.default_value("jsonl").help("For programs, for a spreadsheet, or to read in a browser"))
+        .arg(
+            format
+                .default_value("jsonl")
+                .help("For programs, for a spreadsheet, to read in a browser, or for `run --job`"),
+        )
 }
 
 pub fn export(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {

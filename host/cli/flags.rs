@@ -4,11 +4,12 @@ use std::ops::RangeInclusive;
 
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches};
 use serde_json::{Map, Value};
 
 use crate::lists::MAX_ITEMS;
-use crate::run::params::{Arguments, DETACH, Kind, Param};
+use crate::run::params::{Arguments, DETACH, Kind, MAY_CHANGE, Param};
 
 pub fn flag(param: &Param) -> Arg {
     let (long, kind) = (param.name.replace('_', "-"), param.kind);
@@ -34,6 +35,8 @@ pub fn flag(param: &Param) -> Arg {
             .default_missing_value("true"),
         Kind::Switch => arg.action(ArgAction::SetTrue),
         Kind::Text | Kind::Json => arg.value_name(word),
+        // Its globs have commas of their own.
+        Kind::Texts if param.name == MAY_CHANGE.name => arg.value_name("GLOB").action(ArgAction::Append),
         Kind::Texts => arg.value_name(word).action(ArgAction::Append).value_delimiter(','),
         Kind::Indexes => arg.value_name("N,N-M,…").action(ArgAction::Append).value_delimiter(',').value_parser(range),
         Kind::Choice(names) => arg.value_name(word).value_parser(PossibleValuesParser::new(names)),
@@ -51,6 +54,11 @@ fn range(text: &str) -> Result<RangeInclusive<usize>, &'static str> {
 }
 
 pub fn arguments(params: &[Param], matches: &ArgMatches) -> Result<Arguments> {
+    Arguments::check(params, given(params, matches))
+}
+
+/// Those that are on the command line.
+pub fn given(params: &[Param], matches: &ArgMatches) -> Map<String, Value> {
     let value = |param: &Param| -> Option<Value> {
         Some(match param.kind {
             Kind::Switch => (*matches.get_one::<bool>(param.name)?).into(),
@@ -64,8 +72,8 @@ pub fn arguments(params: &[Param], matches: &ArgMatches) -> Result<Arguments> {
             _ => matches.get_one::<String>(param.name)?.clone().into(),
         })
     };
-    let given: Map<_, _> = params.iter().filter_map(|param| Some((param.name.to_owned(), value(param)?))).collect();
-    Arguments::check(params, given)
+    let typed = params.iter().filter(|param| matches.value_source(param.name) == Some(ValueSource::CommandLine));
+    typed.filter_map(|param| Some((param.name.to_owned(), value(param)?))).collect()
 }
 
 pub fn json() -> Arg {

@@ -6,9 +6,11 @@ mod export;
 mod flags;
 mod follow;
 mod inspect;
+mod job;
 mod merge;
 mod print;
 mod query;
+mod resume;
 mod start;
 mod watch;
 
@@ -37,7 +39,8 @@ const SUBCOMMANDS: &[Entry] = &[
     (inspect::runs_command, inspect::runs),
     (inspect::show_command, inspect::show),
     (watch::command, watch::watch),
-    (start::resume_command, start::resume),
+    (resume::resume_command, resume::resume),
+    (resume::redo_command, resume::redo),
     (inspect::cancel_command, inspect::cancel),
     (query::command, query::query),
     (export::command, export::export),

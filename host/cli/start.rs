@@ -1,4 +1,4 @@
-//! `run` and `resume`.
+//! `run`.
 
 use std::ffi::OsString;
 use std::io::{IsTerminal, Read};
@@ -6,15 +6,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 
 use super::follow::{Signals, follow};
-use super::{complain, flags, say, say_json};
+use super::{complain, flags, job, say, say_json};
 use crate::lists::{List, MAX_LIST_BYTES, Reading};
-use crate::run::options::{ResumeOptions, RunOptions};
-use crate::run::params::{AGENT, Arguments, COMMAND, MATCH, PROMPT, READING, RESUME, RUN, STATUS};
-use crate::run::{Engine, Resumed, Run, Started};
+use crate::run::params::{AGENT, MATCH, READING, RUN, STATUS};
+use crate::run::{Engine, Run, Started};
 use crate::system::OsStrExt;
 use crate::view::{self, View, Voice};
 
@@ -23,13 +22,15 @@ pub fn run_command() -> Command {
     let from_run = Arg::new("from_run").long("from-run").value_name("RUN");
     let from_query = Arg::new("from_query").long("from-query").value_name("SQL");
     let items = Arg::new("items").value_name("ITEM").num_args(0..).value_parser(value_parser!(OsString));
+    let job = Arg::new("job").long("job").value_name("FILE").value_parser(value_parser!(PathBuf));
     Command::new("run")
         .about("Run a command, or an agent, on each item")
         .after_help("Example: git ls-files -z '*.py' | par5-mcp run 'python3 -m py_compile $item'")
         .arg(
             Arg::new("template")
                 .value_name("COMMAND")
-                .required(true)
+                .required_unless_present("job")
+                .value_parser(value_parser!(OsString))
                 .help("A command with $item, or with --agent a prompt with {{item}}"),
         )
         .arg(items.help("The items. Default: the lines of stdin, or its NUL-ended parts"))
@@ -42,27 +43,23 @@ pub fn run_command() -> Command {
         .arg(from_run.conflicts_with_all(["items", "from"]).help("Take the items, with their columns, from a run"))
         .arg(flags::flag(&STATUS).action(ArgAction::Append).value_delimiter(',').requires("from_run"))
         .arg(flags::flag(&MATCH).requires("from_run"))
+        .arg(job.help("Take the options from this file, as `export --format job` prints them. Flags win"))
         .args(RUN.iter().map(flags::flag))
         .arg(flags::json())
         .next_help_heading("Agents")
         .arg(Arg::new("agent").long("agent").value_name("NAME").help("The agent to run; `doctor` lists them"))
-        .args(AGENT.iter().map(|param| flags::flag(param).requires("agent")))
+        .args(AGENT.iter().map(|param| flags::flag(param).requires("agent or job")))
+        .group(ArgGroup::new("agent or job").args(["agent", "job"]).multiple(true))
         .next_help_heading(None)
 }
 
 pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
-    let template = flags::text(matches, "template").to_owned();
-    let param = if matches.contains_id("agent") { PROMPT } else { COMMAND };
-    Arguments::check(&[param], [(param.name.to_owned(), template.as_str().into())].into_iter().collect())?;
-    let options = RunOptions {
-        agent: matches.get_one("agent").cloned(),
-        command: template.clone(),
-        prompt: template,
-        ..flags::arguments(&[RUN, AGENT].concat(), matches)?.parse()?
-    };
+    let mut words = matches.get_many::<OsString>("template").into_iter().flatten();
+    let options = job::options(matches, &mut words)?;
+    let words: Vec<_> = words.chain(matches.get_many::<OsString>("items").into_iter().flatten()).collect();
     let settings = engine.settings();
     settings.check()?;
-    let (list, json) = (view::for_run(Arc::new(items(engine, matches)?), &options)?, matches.get_flag("json"));
+    let (list, json) = (view::for_run(Arc::new(items(engine, matches, &words)?), &options)?, matches.get_flag("json"));
     let signals = Signals::interrupt(engine)?;
     match engine.start(&settings, &list, &engine.env.cwd, options, &|| false)? {
         Started::DryRun(preview) if json => say_json(&view::preview_json(&preview))?,
@@ -73,37 +70,8 @@ pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn resume_command() -> Command {
-    let about = "Run a stopped run's pending and interrupted items";
-    Command::new("resume").about(about).arg(flags::run_id()).args(RESUME.iter().map(flags::flag)).arg(flags::json())
-}
-
-pub fn resume(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
-    let run = engine.find(flags::text(matches, "run"))?;
-    let options: ResumeOptions = flags::arguments(RESUME, matches)?.parse()?;
-    let again: Vec<usize> = run.peek(|state| {
-        let mut again: Vec<_> =
-            state.due(options.retry_failed).take(options.controls.max_items.unwrap_or(usize::MAX)).collect();
-        again.sort_unstable();
-        again
-    });
-    let signals = Signals::interrupt(engine)?;
-    let (settings, json) = (engine.settings(), matches.get_flag("json"));
-    // A run that is detached only because it was before is followed, as the command line suggests.
-    let leaves = options.controls.detach.unwrap_or(settings.detach);
-    match engine.resume(&settings, &run, options, &|| false)? {
-        Resumed::Going if leaves && run.peek(|state| state.is_detached) => {
-            return leave(&run, json).map(|()| ExitCode::SUCCESS);
-        }
-        Resumed::Going => {}
-        Resumed::NothingToRun => complain(&View::new(&run, None, Voice::Terminal).nothing_to_resume()),
-        Resumed::Capped(halt) => return Err(view::causes::capped(&halt)),
-    }
-    follow(engine, &run, again.into_iter(), json, &signals)
-}
-
 /// Stdout has the id alone, for a script to keep.
-fn leave(run: &Run, json: bool) -> Result<()> {
+pub fn leave(run: &Run, json: bool) -> Result<()> {
     let view = View::new(run, None, Voice::Terminal);
     if json { say_json(&view::run_json(&run.spec, &view.state, view.now)) } else { say(&run.spec.id) }?;
     view.state.notes.iter().for_each(|note| complain(note));
@@ -111,7 +79,11 @@ fn leave(run: &Run, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
+fn items(engine: &Engine, matches: &ArgMatches, words: &[&OsString]) -> Result<List> {
+    let source = ["from", "from_run", "from_query"].into_iter().find(|source| matches.contains_id(source));
+    if let Some((word, source)) = words.first().zip(source) {
+        bail!("`{}` is an item, and --{} gives items too. Leave one out.", word.display(), source.replace('_', "-"));
+    }
     if let Some(sql) = matches.get_one::<String>("from_query") {
         return Ok(super::query::ask(engine, sql)?.list);
     }
@@ -123,7 +95,8 @@ fn items(engine: &Engine, matches: &ArgMatches) -> Result<List> {
         let chosen = view.select(&filter, usize::MAX)?.items.into_iter().map(|item| item.0).filter(is_chosen);
         return Ok(view.list_of(&chosen.collect::<Vec<_>>())?.0);
     }
-    if let Some(items) = matches.get_many::<OsString>("items") {
+    if !words.is_empty() {
+        let items = words.iter().copied();
         if let Some(mark) = items.clone().find(|item| [":::", "::::", ":::+", "::::+"].iter().any(|it| item == it)) {
             complain(&format!(
                 "`{}` was taken as an item. Items follow the command with no separator.",

@@ -1,5 +1,6 @@
 //! The tools that start runs, and those that look after them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -8,11 +9,11 @@ use super::call::{Call, FORMAT, LIST_ID, RUN_ID, Reply, WAIT};
 use super::tool::{Effect, Tool};
 use crate::config::Access;
 use crate::lists::Kept;
-use crate::run::options::RunOptions;
+use crate::run::options::{Choice, RedoOptions, ResumeOptions, RunOptions};
 use crate::run::params::{
-    AGENT, COMMAND, DRAIN, FILTER, FROM_1, Kind, MERGE, PAGE, PROMPT, RESUME, RUN, optional, required,
+    AGENT, COMMAND, DRAIN, FILTER, FROM_1, Kind, MERGE, PAGE, PROMPT, REDO, RESUME, RUN, optional, required,
 };
-use crate::run::{Resumed, Run, Started, Stream};
+use crate::run::{Controls, Resumed, Run, Started, Stream};
 use crate::system::lock;
 use crate::view::{self, Filter, JSON_PAGE, View, Voice, causes};
 
@@ -82,6 +83,15 @@ pub const TOOLS: &[Tool] = &[
         handler: resume,
     },
     Tool {
+        name: "redo_items",
+        description: "Run chosen items of a stopped or finished run again, from nothing and on the checkout as it is \
+            now. Default: those that failed or that a merge left out. A new prompt, command, check or agent also holds \
+            for later resumes: so tune a pilot here (status ok or indexes), then resume_run.",
+        params: &[&[RUN_ID], REDO, &[WAIT, FORMAT]],
+        effect: Effect::Runs,
+        handler: redo,
+    },
+    Tool {
         name: "merge_run",
         description: "Merge a worktree run's changes into the working tree, uncommitted, keeping edits made there \
             meanwhile. An item that conflicts or breaks the check is left out whole and named, with the calls that \
@@ -124,17 +134,25 @@ fn require_project(call: &Call, list: &Kept, options: &RunOptions) -> Result<()>
 }
 
 fn resume(call: &Call) -> Result<Reply> {
+    go_on(call, &call.run()?, call.arguments.parse::<ResumeOptions>()?.split())
+}
+
+fn redo(call: &Call) -> Result<Reply> {
     let run = call.run()?;
-    match call.engine.resume(&call.settings, &run, call.arguments.parse()?, &|| call.is_unwanted())? {
-        Resumed::Going => call.attend(&run)?,
+    go_on(call, &run, call.arguments.parse::<RedoOptions>()?.split(&call.view(&run).spec)?)
+}
+
+fn go_on(call: &Call, run: &Arc<Run>, asked: (Choice, Controls)) -> Result<Reply> {
+    match call.engine.resume(&call.settings, run, asked, &|| call.is_unwanted())? {
+        Resumed::Going => call.attend(run)?,
         Resumed::Capped(halt) => return Err(causes::capped(&halt)),
         Resumed::NothingToRun if call.wants_json() => {}
         Resumed::NothingToRun => {
-            let view = call.view(&run);
+            let view = call.view(run);
             return Ok(Reply::Text(view.nothing_to_resume() + view.verdict().trim_end()));
         }
     }
-    show(call, &run, &Filter::default())
+    show(call, run, &Filter::default())
 }
 
 fn merge(call: &Call) -> Result<Reply> {

@@ -45,6 +45,10 @@ impl Account {
         self.change(|throttle, id, now| throttle.leave(id, now, succeeded))
     }
 
+    pub fn pass(&self) -> Result<()> {
+        self.change(Throttle::pass)
+    }
+
     pub fn limited(&self, wait_seconds: Option<u32>) -> Result<Pause> {
         self.change(|throttle, id, now| throttle.limited(id, now, wait_seconds))
     }

@@ -9,8 +9,8 @@ use crate::lists::Row;
 
 #[derive(Debug)]
 pub struct Prompt {
-    /// Each field with the text before it.
-    pieces: Vec<(String, Field)>,
+    /// Each field with the text before it, and its name as written.
+    pieces: Vec<(String, Field, String)>,
     tail: String,
     fields: Fields,
 }
@@ -39,7 +39,7 @@ impl Prompt {
                 },
                 _ => continue,
             };
-            pieces.push((text[copied..at].to_owned(), field));
+            pieces.push((text[copied..at].to_owned(), field, inside.strip_prefix('.').unwrap_or("item").to_owned()));
             copied = end;
         }
         if let Some(written) = unknown.filter(|_| pieces.is_empty()) {
@@ -60,22 +60,39 @@ impl Prompt {
 
     /// The text, and the offset of each `@` in it that is the caller's own. `folder` is where the item works.
     pub fn render(&self, row: &Row, folder: &Path) -> Result<(String, Vec<usize>)> {
-        self.fields.complete(row, folder, |row| self.fill(row))
+        self.fields.complete(row, folder, |row| self.fill(row, str::to_owned))
     }
 
-    fn fill(&self, row: &Row) -> Result<(String, Vec<usize>)> {
+    /// The text, with each value as `escape` gives it.
+    pub fn render_with(&self, row: &Row, folder: &Path, escape: fn(&str) -> String) -> Result<String> {
+        self.fields.complete(row, folder, |row| Ok(self.fill(row, escape)?.0))
+    }
+
+    /// The item, and each field that it uses, by name.
+    pub fn values(&self, row: &Row, folder: &Path) -> Result<Vec<(String, String)>> {
+        let used =
+            self.pieces.iter().filter(|(_, field, _)| *field != Field::Index).map(|(_, field, name)| (&**name, *field));
+        let fields = [("item", Field::Item)].into_iter().chain(used);
+        self.fields.complete(row, folder, |row| {
+            fields.map(|(name, field)| Ok((name.into(), text(&field.of(row))?.into()))).collect()
+        })
+    }
+
+    fn fill(&self, row: &Row, escape: fn(&str) -> String) -> Result<(String, Vec<usize>)> {
         let (mut prompt, mut own) = (String::new(), Vec::new());
-        for (number, (before, field)) in self.pieces.iter().enumerate() {
-            let value = field.of(row);
-            let value = str::from_utf8(&value).ok().context(
-                "the item is not UTF-8, so it cannot stand in a prompt. Rename the file or convert the list.",
-            )?;
+        for (number, (before, field, _)) in self.pieces.iter().enumerate() {
+            let value = &escape(text(&field.of(row))?);
             own.extend(own_at_signs(before, number > 0, true).map(|at| prompt.len() + at));
-            prompt.extend([before, value]);
+            prompt.extend([&**before, value]);
         }
         own.extend(own_at_signs(&self.tail, !self.is_constant(), false).map(|at| prompt.len() + at));
         Ok((prompt + &self.tail, own))
     }
+}
+
+fn text(value: &[u8]) -> Result<&str> {
+    let text = str::from_utf8(value).ok();
+    text.context("the item is not UTF-8, so it cannot stand in a prompt. Rename the file or convert the list.")
 }
 
 /// An `@` right after an item would start a word, or not, as the item pleased. One within a word that runs on into an

@@ -23,6 +23,9 @@ pub fn cause(problem: &Problem) -> String {
         ProblemKind::Collision => ("failed", "at start-up".into()),
         ProblemKind::Agent => ("failed", "in the agent".into()),
         ProblemKind::Schema => ("failed", "the schema".into()),
+        ProblemKind::OutOfBounds => return "changed files outside may_change".into(),
+        ProblemKind::Refused => return "refused by the judge".into(),
+        ProblemKind::Unanswered => return "got no answer in its batch".into(),
         ProblemKind::Worded { words } => return words.clone(),
     };
     match (problem.step, &problem.kind) {
@@ -31,6 +34,7 @@ pub fn cause(problem: &Problem) -> String {
             format!("{verb} the check {how}")
         }
         (Step::Check, _) => format!("{verb} {how} in the check"),
+        (Step::Judge, _) => format!("not judged, as the judge {verb} {how}"),
     }
 }
 
@@ -46,7 +50,12 @@ pub fn halt(halt: &Halt) -> Option<String> {
         Halt::Drained => "It was drained, so no item was cut short.".into(),
         Halt::Silence => "Five items in a row timed out in silence. Check the agent and its network.".into(),
         Halt::Uncheckable => {
-            "The check's program was not found for three items in a row. Install it, or correct the check in a new run."
+            "The check's program was not found for three items in a row. Install it, or redo them with another check."
+                .into()
+        }
+        Halt::Unjudgeable => {
+            "The judge gave no verdict for three items in a row. Mend it or name another judge_agent; with \
+             retry_failed, only their judging is repeated."
                 .into()
         }
         Halt::SameFailure { words } => format!(
@@ -78,6 +87,16 @@ pub fn halt(halt: &Halt) -> Option<String> {
         Halt::GuardLost => "The process that watched the items was killed.".into(),
         Halt::Worded { words, .. } => words.clone(),
     })
+}
+
+/// Why an agent could not go on, to follow "as".
+pub fn retirement(why: &Halt) -> String {
+    match why {
+        Halt::Auth { words, .. } => format!("it could not sign in: {words}"),
+        Halt::RateLimit { words: Some(words), .. } => format!("it met a lasting limit: {words}"),
+        Halt::SameFailure { words } => format!("three items in a row failed with no token used: {words}"),
+        _ => "it met a lasting limit.".into(),
+    }
 }
 
 /// For a resume that left the failures as they were.

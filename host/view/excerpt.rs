@@ -5,7 +5,7 @@ use std::io::{Read, SeekFrom};
 
 use super::View;
 use super::text::{labelled, printable};
-use crate::run::{Source, Status, Stream};
+use crate::run::{ProblemKind, Source, Status, Step, Stream};
 
 /// The most that even an unlimited reply holds of one stream, so that memory stays flat.
 pub const LONGEST: usize = 1 << 20;
@@ -93,8 +93,14 @@ impl View<'_> {
         if item.status == Status::Pending && item.error.is_some() {
             status = format!("pending, last {status}");
         }
-        if item.attempts > 1 {
-            status += &format!(" (attempt {})", item.attempts);
+        let by = self.agent_of(index).filter(|_| item.worked_as > 0).map(|agent| match &item.model {
+            Some(model) => format!("by {agent}:{model}"),
+            None => format!("by {agent}"),
+        });
+        let remarks: Vec<_> =
+            (item.attempts > 1).then(|| format!("attempt {}", item.attempts)).into_iter().chain(by).collect();
+        if !remarks.is_empty() {
+            status += &format!(" ({})", remarks.join(", "));
         }
         if self.lost_output(index).is_some() {
             status += " (its output has been deleted)";
@@ -106,8 +112,15 @@ impl View<'_> {
         };
         let stdout = stream(Stream::Stdout);
         let stderr = if self.shows_stderr(index) { stream(Stream::Stderr) } else { String::new() };
-        let check =
-            if item.status.is_failure() && self.spec.check.is_some() { stream(Stream::Check) } else { String::new() };
+        let has_passed_check = item
+            .error
+            .as_ref()
+            .is_some_and(|error| error.step == Step::Judge || error.kind == ProblemKind::OutOfBounds);
+        let check = if item.status.is_failure() && self.spec.check.is_some() && !has_passed_check {
+            stream(Stream::Check)
+        } else {
+            String::new()
+        };
         let mut parts =
             vec![("stdout", stdout), ("stderr", stderr), ("check", check), ("denied", item.denied().join("\n"))];
         parts.extend(self.change_parts(index));

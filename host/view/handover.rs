@@ -34,6 +34,10 @@ impl View<'_> {
         let applies = |fact: &Fact| match fact {
             Fact::Status | Fact::ExitCode | Fact::Error | Fact::Attempts | Fact::Duration | Fact::Output => true,
             Fact::Merge | Fact::Files | Fact::Added | Fact::Removed | Fact::Paths | Fact::Patch => spec.base.is_some(),
+            Fact::Branch | Fact::Commit => {
+                self.state.items().any(|(_, it)| it.edit.as_ref().is_some_and(|it| it.delivery().is_some()))
+            }
+            Fact::Verdict => self.spec.judge.is_some(),
             _ => spec.agent().is_some(),
         };
         let facts = Fact::all().filter(applies).map(|fact| (fact.name().to_owned(), "run_", Column::Fact(fact)));
@@ -86,8 +90,8 @@ pub fn for_run(list: Arc<List>, options: &RunOptions) -> Result<Arc<List>> {
     if list.lent == 0 {
         return Ok(list);
     }
-    let text =
-        [&options.command, &options.prompt, options.check.as_deref().unwrap_or_default()].join(" ").to_lowercase();
+    let templates = [&options.command, &options.prompt].into_iter().chain(&options.check).chain(&options.judge);
+    let text = templates.chain(&options.may_change).map(String::as_str).collect::<Vec<_>>().join(" ").to_lowercase();
     let (columns, own) = (list.columns(), list.columns().len() - list.lent);
     let is_named = |name: &str| {
         text.split(&format!("item.{}", name.to_lowercase()))

@@ -4,7 +4,9 @@ use serde::ser::{Error as _, Serialize, SerializeMap, SerializeSeq, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
+use super::options::options_json;
 use super::page::Page;
+use super::spending::{agents_json, retired};
 use super::text::timestamp;
 use super::verdict::{deleted, waiting};
 use super::{View, causes};
@@ -25,7 +27,7 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
     let message = state.merge_failure().map(|it| causes::merge_failure(it).to_owned()).or(halt.and_then(causes::halt));
     let counts = Status::ALL.map(|status| (status.name(), state.counts.of(status)));
     let counts = [("total", spec.total)].into_iter().chain(counts).map(|(name, count)| (name.to_owned(), count.into()));
-    let notes = state.notes.iter().cloned().chain(super::checkout::checkout_notes(state));
+    let notes = retired(state).chain(state.notes.iter().cloned()).chain(super::checkout::checkout_notes(state));
     json!({
         "run_id": spec.id,
         "output_dir": spec.output_dir,
@@ -38,6 +40,8 @@ pub fn run_json(spec: &Spec, state: &State, now: u64) -> Value {
         "notes": notes.chain(deleted(spec)).chain(causes::damage(spec, state)).collect::<Vec<_>>(),
         "counts": counts.collect::<Map<_, _>>(),
         "usage": usage_json(state.usage()),
+        "agents": agents_json(state, spec.agent()),
+        "options": options_json(spec, &state.controls),
     })
 }
 
@@ -86,6 +90,9 @@ impl View<'_> {
             "stderr_path": path(Stream::Stderr),
             "usage": usage_json(self.state.usage_of(index)),
             "answer": null,
+            "agent": self.agent_of(index),
+            "model": item.model,
+            "judge_reason": item.verdict,
             "denied": item.denied(),
             "changes": item.change().map(change_json),
             "ref": item.unmerged().map(|_| Edits::ref_name(&self.run.spec.id, index)),
@@ -95,6 +102,12 @@ impl View<'_> {
             "merge_error": merge.filter(|merge| merge.is_left_out()).map(super::merge::describe),
         });
         Ok(ItemJson { fields, answer: self.structured_answer(index)? })
+    }
+
+    /// Who made the item's latest attempt. A record of format 1 has one agent, and does not say so each time.
+    pub fn agent_of(&self, index: usize) -> Option<&str> {
+        let item = self.state.item(index);
+        item.agent.as_deref().map(String::as_str).or(self.run.spec.agent()).filter(|_| item.attempts > 0)
     }
 
     /// The item's answer as compact JSON, if it matched the run's schema.
@@ -138,7 +151,7 @@ fn change_json(change: &Change) -> Value {
     json!({ "files": change.file_count, "added": change.added, "removed": change.removed, "paths": paths })
 }
 
-fn usage_json(usage: Option<Usage>) -> Value {
+pub fn usage_json(usage: Option<Usage>) -> Value {
     json!({
         "input_tokens": usage.map(|usage| usage.input_tokens),
         "output_tokens": usage.map(|usage| usage.output_tokens),

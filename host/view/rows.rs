@@ -52,11 +52,14 @@ pub enum Fact {
     Removed,
     Paths,
     Patch,
+    Branch,
+    Commit,
+    Verdict,
     Ref,
 }
 
 /// In the order of the variants.
-const FACTS: [(Fact, &str); 20] = [
+const FACTS: [(Fact, &str); 23] = [
     (Fact::Status, "status"),
     (Fact::ExitCode, "exit_code"),
     (Fact::Error, "error"),
@@ -76,6 +79,9 @@ const FACTS: [(Fact, &str); 20] = [
     (Fact::Removed, "removed"),
     (Fact::Paths, "paths"),
     (Fact::Patch, "patch"),
+    (Fact::Branch, "branch"),
+    (Fact::Commit, "commit"),
+    (Fact::Verdict, "judge_reason"),
     (Fact::Ref, "ref"),
 ];
 
@@ -226,13 +232,16 @@ impl<'a> View<'a> {
             Fact::OutputTokens => text(usage().map(|usage| usage.output_tokens)),
             Fact::CachedTokens => text(usage().map(|usage| usage.cached_tokens)),
             Fact::Cost => text(usage().and_then(|usage| usage.cost_usd).map(|cost| json!((cost * 1e9).round() / 1e9))),
-            Fact::Agent => text(spec.agent()),
+            Fact::Agent => text(self.agent_of(index)),
             Fact::Model => text(item.model.as_ref()),
             Fact::Merge => text(item.merge().map(crate::worktree::MergeResult::name)),
             Fact::Files => text(is_measured.then(|| change.map_or(0, |change| change.file_count))),
             Fact::Added => text(is_measured.then(|| change.map_or(0, |change| change.added))),
             Fact::Removed => text(is_measured.then(|| change.map_or(0, |change| change.removed))),
             Fact::Paths => text(change.map(|change| change.files.iter().map(|file| &*file.path).collect::<Value>())),
+            Fact::Branch => text(item.edit.as_ref().and_then(|edit| Some(edit.delivery()?.0))),
+            Fact::Commit => text(item.edit.as_ref().and_then(|edit| Some(edit.delivery()?.1))),
+            Fact::Verdict => text(item.verdict.as_ref()),
             Fact::Ref => item.unmerged().map(|_| Edits::ref_name(&spec.id, index)),
         })
     }

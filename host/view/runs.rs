@@ -36,7 +36,8 @@ pub fn runs_text(runs: &Listing, page: &Filter, budget: Option<usize>, all: bool
         let age = seconds(Duration::from_secs(now.saturating_sub(spec.created_at) / 1000));
         let place =
             if all { format!(" in {}", line(spec.cwd.as_os_str().as_encoded_bytes(), 300)) } else { String::new() };
-        let (who, what) = (spec.agent().unwrap_or("shell"), line(spec.template().as_bytes(), 80));
+        let revised = spec.clone().revised(&state.controls);
+        let (who, what) = (revised.agent().unwrap_or("shell"), line(revised.template().as_bytes(), 80));
         let entry =
             format!("{} {phase}, {age} ago{place}: {}. {who}: {what}\n", spec.short_id(), progress(&state, now));
         let entry = entry + &causes::damage(spec, &state).map(|damage| format!("  {damage}\n")).unwrap_or_default();
@@ -62,14 +63,23 @@ pub fn runs_json(runs: &Listing, page: &Filter, most: usize) -> Value {
 }
 
 pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
-    let Preview { spec, count, slots, checks, is_detached, setup, notes, items } = preview;
-    let what = plural(*count, if spec.agent().is_some() { "agent" } else { "command" });
+    let Preview { spec, count, slots, checks, is_detached, setup, agents, judge_agent, notes, items } = preview;
+    let what = match spec.batch {
+        Some(batch) => format!("{} for {}", plural(count.div_ceil(batch), "agent"), plural(*count, "item")),
+        None => plural(*count, if spec.agent().is_some() { "agent" } else { "command" }),
+    };
+    let from = spec.from.as_ref().map(|from| format!(" at {}", line(from.as_bytes(), 100))).unwrap_or_default();
     let place = format!("{}{}", if spec.base.is_some() { "worktrees of " } else { "" }, spec.cwd.display());
     let through = spec.launcher.as_ref().map(|name| format!(" through the launcher {name}")).unwrap_or_default();
     let checks = checks.map(|checks| format!(" with {} at once", plural(checks, "check"))).unwrap_or_default();
     let detached = if *is_detached { ", detached" } else { "" };
-    let mut text =
-        format!("Dry run, nothing started: {what} would run in {place}{through}, {slots} at once{checks}{detached}.\n");
+    let mut text = format!(
+        "Dry run, nothing started: {what} would run in {place}{from}{through}, {slots} at once{checks}{detached}.\n"
+    );
+    if agents.len() > 1 {
+        text += &format!("Agents, in turn: {}.\n", agents.join(", "));
+    }
+    text.extend(judge_agent.iter().map(|judge| format!("The judge is {judge}.\n")));
     text.extend(notes.iter().map(|note| format!("{note}\n")));
     let most = budget.map_or(usize::MAX, |budget| (budget / 16).max(100));
     if let Some(setup) = setup {
@@ -81,6 +91,8 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
             ("runs", &planned.command),
             ("stdin", &planned.stdin),
             ("check", &planned.check),
+            ("may change", &planned.may_change),
+            ("judge", &planned.judge),
             ("fails", &planned.error),
         ];
         for (label, part) in parts {
@@ -94,5 +106,5 @@ pub fn preview_text(preview: &Preview, budget: Option<usize>) -> String {
 }
 
 pub fn preview_json(preview: &Preview) -> Value {
-    json!({ "dry_run": true, "cwd": preview.spec.cwd, "total": preview.count, "detached": preview.is_detached, "setup": preview.setup, "items": preview.items })
+    json!({ "dry_run": true, "cwd": preview.spec.cwd, "total": preview.count, "detached": preview.is_detached, "setup": preview.setup, "base": preview.spec.from, "batch": preview.spec.batch, "agents": preview.agents, "judge_agent": preview.judge_agent, "items": preview.items })
 }

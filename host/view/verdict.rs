@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use super::text::{capital, dollars, plural, timestamp};
 use super::{View, causes};
-use crate::run::{Counts, Halt, Phase, Spec, State, Status, StopReason, Usage, seconds};
+use crate::run::{Counts, Halt, Item, Phase, Spec, State, Status, Step, StopReason, Usage, seconds};
 
 impl View<'_> {
     pub fn verdict(&self) -> String {
         let (spec, state) = (&self.run.spec, &self.state);
-        let what = plural(spec.total, if spec.agent().is_some() { "agent" } else { "command" });
+        let what = match (spec.agent(), spec.batch) {
+            (Some(_), Some(_)) => "item",
+            (Some(_), None) => "agent",
+            (None, _) => "command",
+        };
+        let what = plural(spec.total, what);
         let (time, counts) = (seconds(state.elapsed(self.now)), counts(&state.counts));
         let mut text = match &state.phase {
             _ if state.merging.is_some() => format!("Still merging {what}: {counts}."),
@@ -33,7 +38,10 @@ impl View<'_> {
             self.detached(),
             self.preparing(),
         ];
-        for line in lines.iter().flatten().chain(&state.notes).chain(&self.unmerged()).chain(&self.next_step()) {
+        let retired: Vec<_> = super::spending::retired(state).collect();
+        for line in
+            lines.iter().flatten().chain(&retired).chain(&state.notes).chain(&self.unmerged()).chain(&self.next_step())
+        {
             text += &format!("{line}\n");
         }
         text
@@ -54,18 +62,6 @@ impl View<'_> {
         failure.unwrap_or_default() + &self.verdict()
     }
 
-    fn spending(&self) -> Option<String> {
-        let usage = self.state.usage()?;
-        let mut used = used(&usage);
-        if usage.cost_usd.is_some() && self.state.unpriced_tokens > 0 {
-            used += &format!(" plus the unreported cost of {} of those tokens", self.state.unpriced_tokens);
-        }
-        Some(match self.state.unmetered {
-            0 => format!("Used {used}."),
-            silent => format!("Used {used}; {} reported no usage.", plural(silent, "attempt")),
-        })
-    }
-
     /// After a pilot or at a cap: what the rest would take at the same rate.
     fn estimate(&self) -> Option<String> {
         let (state, Phase::Stopped(halt)) = (&self.state, &self.state.phase) else { return None };
@@ -75,9 +71,13 @@ impl View<'_> {
         }
         let sample = || state.items().filter(|(_, item)| !item.status.is_waiting());
         let mean_ms = sample().filter_map(|(_, item)| item.duration_ms).map(u64::from).sum::<u64>() / ended as u64;
-        let waves = left.div_ceil(state.slots.max(1)) as u64;
+        let waves = left.div_ceil(state.slots.max(1) * self.spec.batch.unwrap_or(1)) as u64;
         let mut parts = vec![seconds(Duration::from_millis(mean_ms * waves))];
-        let metered: Vec<_> = sample().filter_map(|(index, _)| state.usage_of(index)).collect();
+        // What a pilot spent before it was tuned says nothing about the rest.
+        let since_redo = |(index, item): (usize, &Item)| {
+            Some(state.usage_of(index)?.less(item.steer.as_ref().and_then(|steer| steer.spent).unwrap_or_default()))
+        };
+        let metered: Vec<_> = sample().filter_map(since_redo).collect();
         if let Some(usage) = metered.iter().copied().map(Some).fold(None, Usage::sum) {
             let scale = left as f64 / metered.len() as f64;
             parts.push(format!("{:.0} tokens", usage.tokens() as f64 * scale));
@@ -109,6 +109,12 @@ impl View<'_> {
                 Some(format!("To run the rest, once more spending is allowed: {call}"))
             }
             Phase::Stopped(_) => Some(format!("To run the rest: {}", self.voice.resume(self.id(), &[]))),
+            Phase::Finished if self.state.counts.failures() > 0 && self.spec.judge.is_some() => {
+                let is_unjudged = self.state.items().any(|(_, item)| item.step == Step::Judge);
+                let call = self.voice.call(("resume_run", "resume"), self.id(), &[("retry_failed", true.into())]);
+                is_unjudged
+                    .then(|| format!("To go on with the failures, and only judge those that have no verdict: {call}"))
+            }
             Phase::Running | Phase::Finished => None,
         }
     }
@@ -157,10 +163,4 @@ fn pause(state: &State, now: u64) -> Option<String> {
 
 fn from_now(until: u64, now: u64) -> String {
     seconds(Duration::from_secs((until - now).div_ceil(1000)))
-}
-
-fn used(usage: &Usage) -> String {
-    let cached = if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
-    let cost = usage.cost_usd.map(|cost| format!(", {}", dollars(cost))).unwrap_or_default();
-    format!("{} input tokens{cached}, {} output{cost}", usage.input_tokens, usage.output_tokens)
 }

@@ -38,9 +38,10 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 /// Each source file's module path, and its code without comments and tests.
 fn modules() -> Vec<(Vec<String>, String)> {
     let host = Path::new(env!("CARGO_MANIFEST_DIR")).join("host");
-    let sources = files(&host)
-        .into_iter()
-        .filter(|path| path.extension().is_some_and(|it| it == "rs") && !path.ends_with("tests.rs"));
+    let sources = files(&host).into_iter().filter(|path| {
+        path.extension().is_some_and(|it| it == "rs")
+            && !path.with_extension("").strip_prefix(&host).unwrap().iter().any(|part| part == "tests")
+    });
     let module = |path: PathBuf| {
         let relative = path.strip_prefix(&host).unwrap().with_extension("");
         let text = fs::read_to_string(&path).unwrap();

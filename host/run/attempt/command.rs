@@ -50,7 +50,7 @@ impl Attempt<'_> {
         }
         let mut facts = self.facts(ended, &[Stream::Check]);
         let problem = facts.end.error.as_ref().filter(|_| facts.outcome == Outcome::Failed && !facts.end.unstarted);
-        if let (Some(problem), Some(_)) = (problem, self.site.plan.agent()) {
+        if let (Some(problem), Some(_)) = (problem, self.site.plan.crew()) {
             let time = |ms| seconds(std::time::Duration::from_millis(ms));
             let how = match problem.kind {
                 ProblemKind::TimedOut { ms } => format!("was stopped at the time limit of {}", time(ms)),

@@ -1,8 +1,11 @@
 //! Doing one task, and saying how it went. What follows from that is for the schedule.
 
 mod agent;
+mod batch;
+mod bounds;
 mod command;
 mod explain;
+mod message;
 mod tail;
 mod transcript;
 mod worker;
@@ -22,7 +25,7 @@ pub use self::worker::{Errand, work};
 pub use self::workspace::{failure, point, pointed_row, run_setup, script};
 use crate::lists::Row;
 use crate::process::{Ended, Ending, Guard, Launch, lacks_cause};
-use crate::run::plan::Plan;
+use crate::run::plan::{Bounds, Plan, Scene};
 use crate::run::record::{Record, Stream};
 use crate::run::schedule::{Event, Facts, Outcome, Task};
 use crate::run::state::{End, Halt, Problem, ProblemKind, Step};
@@ -67,7 +70,7 @@ impl Site {
     /// Whether what an item leaves in the background ends with it. A command may mean to start a daemon; what an agent
     /// leaves is a stray, and in a worktree it would write into the next item's work.
     pub fn sweeps(&self) -> bool {
-        self.plan.agent().is_some() || self.edits.is_some()
+        self.plan.crew().is_some() || self.edits.is_some()
     }
 }
 
@@ -77,15 +80,28 @@ impl<'a> Attempt<'a> {
         Self { site, task, row: site.record.list.row(task.index), folder: &site.record.spec.cwd, mapping: None }
     }
 
-    /// Makes way for the work's output, and keeps it from being done if its check could not run for this item.
+    fn scene(&self) -> Scene<'_> {
+        Scene { row: &self.row, folder: self.folder, mapping: self.mapping }
+    }
+
     fn prepare_work(&self) -> anyhow::Result<()> {
-        if self.task.step != Step::Work {
-            return Ok(());
+        if self.task.step == Step::Work {
+            self.prepare_item((self.task.index, self.task.attempt), &self.row)
+        } else {
+            Ok(())
         }
-        if self.task.attempt > 1 {
-            self.site.record.outputs.shelve(self.task.index, self.task.attempt - 1);
+    }
+
+    /// Makes way for the work's output, and keeps it from being done if what follows could not take this item.
+    fn prepare_item(&self, (index, attempt): (usize, u32), row: &Row) -> anyhow::Result<()> {
+        let (Record { spec, outputs, .. }, scene) = (&self.site.record, Scene { row, ..self.scene() });
+        if attempt > 1 {
+            outputs.shelve(index, attempt - 1);
         }
-        let check = self.site.plan.check.as_ref().map(|check| check.render(&self.row, self.folder));
+        if !spec.may_change.is_empty() {
+            Bounds::of(spec, &scene)?;
+        }
+        let check = self.site.plan.check.as_ref().map(|check| check.render(row, self.folder));
         check.transpose().map(drop).map_err(|error| error.context("in the check"))
     }
 
@@ -96,7 +112,7 @@ impl<'a> Attempt<'a> {
         }
         Launch {
             env,
-            stderr: (task.step == Step::Work).then(|| self.path(Stream::Stderr).into()),
+            stderr: (task.step != Step::Check).then(|| self.path(Stream::Stderr).into()),
             timeout: plan.timeout.map(|timeout| timeout.saturating_sub(task.time_used)),
             idle: plan.idle,
             sweep: self.site.sweeps(),
@@ -105,6 +121,12 @@ impl<'a> Attempt<'a> {
     }
 
     fn path(&self, stream: Stream) -> PathBuf {
+        let stream = match (self.task.step, stream) {
+            (Step::Judge, Stream::Stdout) => Stream::Judge,
+            (Step::Judge, Stream::Events) => Stream::JudgeEvents,
+            (Step::Judge, Stream::Stderr) => Stream::JudgeStderr,
+            _ => stream,
+        };
         self.site.record.outputs.path(self.task.index, stream)
     }
 
@@ -112,12 +134,14 @@ impl<'a> Attempt<'a> {
     fn facts(&self, ended: Ended, streams: &[Stream]) -> Facts {
         let Ended { how, started, stdout_bytes, stderr_bytes, took, .. } = ended;
         let (stdout_bytes, stderr_bytes) = match self.task.step {
-            Step::Work => (self.restore(Stream::Stdout, stdout_bytes), self.restore(Stream::Stderr, stderr_bytes)),
+            Step::Work | Step::Judge => {
+                (self.restore(Stream::Stdout, stdout_bytes), self.restore(Stream::Stderr, stderr_bytes))
+            }
             Step::Check => (self.restore(Stream::Check, stdout_bytes), stderr_bytes),
         };
         let end = End { unstarted: !started, stdout_bytes, stderr_bytes, ..End::default() };
         let mut facts =
-            Facts { outcome: Outcome::Failed, end, took, has_printed: stdout_bytes > 0, has_continued: false };
+            Facts { outcome: Outcome::Failed, end, took, has_printed: stdout_bytes > 0, ..Facts::default() };
         let ms = |limit: Option<Duration>| limit.unwrap_or_default().as_millis() as u64;
         let explained = |kind| {
             let paths: Vec<_> = streams.iter().map(|stream| self.path(*stream)).collect();

@@ -49,15 +49,21 @@ fn run(site: &Site, workspace: &mut Workspace, task: &Task, give_up: &AtomicBool
     let pointed = mapping.map(|mapping| point(mapping, list, task.index)).unwrap_or_default();
     let folder = mapping.map_or(&site.record.spec.cwd, |mapping| &mapping.cwd);
     let attempt = Attempt { site, task, row: pointed_row(list, task.index, &pointed), folder, mapping };
-    let mut facts = match site.plan.agent().filter(|_| task.step == Step::Work) {
-        Some(agent) => attempt.run_agent(agent, give_up),
+    let mut facts = match site.plan.crew().zip(task.member).map(|(crew, member)| crew.agent(member, task.step)) {
+        Some(judge) if task.step == Step::Judge => return attempt.run_judge(judge, give_up),
+        Some(agent) if task.mates.is_empty() => attempt.run_agent(agent, give_up),
+        Some(agent) => return attempt.run_batch(agent, give_up),
         None => attempt.run_command(),
     };
     if facts.outcome == Outcome::Passed && task.step == Step::Work && site.plan.check.is_some() {
         facts.end.unsaved = site.edits.is_some();
         return facts;
     }
-    match workspace.leave() {
+    let left = workspace.leave().and_then(|fault| match fault {
+        None => attempt.keep_in_bounds(workspace.change.as_ref(), &mut facts).map(|()| None),
+        fault => Ok(fault),
+    });
+    match left {
         Ok(None) => {}
         // It runs again, and will meet the same then.
         Ok(Some((ProblemKind::Unsavable, _))) if !matches!(facts.outcome, Outcome::Passed | Outcome::Failed) => {}

@@ -14,7 +14,7 @@ use crate::lists::{List, Row};
 use crate::process::{Ending, Launch, Shell};
 use crate::run::schedule::{Event, Outcome, Task};
 use crate::run::state::{ProblemKind, Step, seconds};
-use crate::worktree::{Mapping, Preparation, Saved, Worktree};
+use crate::worktree::{Change, Mapping, Preparation, Saved, Worktree};
 
 /// One example of what checks leave in worktrees is enough.
 static NOTED_LEFTOVERS: Once = Once::new();
@@ -27,6 +27,8 @@ pub struct Workspace<'a> {
     worktree: Option<Worktree<'a>>,
     /// The item whose work is in the worktree, and not yet saved.
     open: Option<usize>,
+    /// What the latest item to leave had changed.
+    pub change: Option<Change>,
 }
 
 /// The cells of an item's row that must differ in its folder, by column.
@@ -48,7 +50,7 @@ pub fn pointed_row<'a>(list: &'a List, index: usize, pointed: &'a [(usize, Vec<u
 
 impl<'a> Workspace<'a> {
     pub fn new(site: &'a Site, slot: usize) -> Self {
-        Self { site, slot, worktree: None, open: None }
+        Self { site, slot, worktree: None, open: None, change: None }
     }
 
     /// Makes the worktree, and runs its set-up from `seat`.
@@ -93,9 +95,14 @@ impl<'a> Workspace<'a> {
         let worktree = self.worktree.as_ref().context("the slot has no worktree")?;
         if self.open != Some(task.index) {
             // A command does not know of its earlier attempts, and would do the same again on top of them.
-            let carries_on = self.site.plan.agent().is_some() || task.step != Step::Work;
+            let carries_on = self.site.plan.crew().is_some() || task.step != Step::Work;
             worktree.begin(task.index, task.change.as_ref().filter(|_| carries_on))?;
             self.open = Some(task.index);
+        }
+        // Nothing that a judge does is any part of the work.
+        if task.step == Step::Judge {
+            self.open = None;
+            worktree.abandon()?;
         }
         // Without the note, the change only holds more than it needs to.
         if let Some(Err(error)) = (task.step == Step::Check).then(|| worktree.before_check()) {
@@ -111,7 +118,8 @@ impl<'a> Workspace<'a> {
             return deleted.write_off().map(|()| Some((ProblemKind::DeletedWorktree, "its edits went with it".into())));
         }
         let Some(worktree) = &self.worktree else { return Ok(None) };
-        let record = |change| {
+        let record = |change: Option<Change>| {
+            self.change.clone_from(&change);
             let (recorded, answer) = mpsc::sync_channel(1);
             let _ = self.site.reports.send(Message::Saved(index, change, recorded));
             answer.recv()?.map_err(|why| anyhow!(why))

@@ -1,4 +1,4 @@
-//! What both front ends call: start, resume, merge, cancel and find runs. It holds no live run: each has an owner process.
+//! What both front ends call: start, resume, redo, merge, cancel and find runs. It holds no live run: each has an owner process.
 
 pub mod params;
 mod preview;
@@ -17,12 +17,12 @@ use crate::adapters::Registry;
 use crate::config::{Environment, Settings};
 use crate::lists::List;
 use crate::process::{Guard, Shell};
-use crate::run::options::{MergeOptions, ResumeOptions, RunOptions};
+use crate::run::options::{Choice, MergeOptions, RunOptions};
 use crate::run::owner::check_merge;
 use crate::run::owner::link::{Instruction, Job, Order, Tie};
 use crate::run::plan::{Agents, DEPTH, Plan};
 use crate::run::record::{Folder, Record, Request, Run, Store};
-use crate::run::state::{FORMAT, Halt, Spec, State, Work, now_ms};
+use crate::run::state::{Controls, FORMAT, Halt, Spec, State, Work, now_ms};
 use crate::system::{ancestors_variable, lock};
 use crate::worktree::Base;
 
@@ -147,20 +147,20 @@ impl Engine {
         }
     }
 
+    /// Runs the rest, or some items again.
     pub fn resume(
         &self,
         settings: &Settings,
         run: &Arc<Run>,
-        options: ResumeOptions,
+        (choice, controls): (Choice, Controls),
         give_up: GiveUp,
     ) -> Result<Resumed> {
         settings.check()?;
         let state = run.state();
         ensure!(!state.is_active(), run.folder.still_going());
-        let controls = options.controls.over(&state.controls);
+        let controls = controls.over(&state.controls);
         drop(state);
-        let (tie, job) =
-            (self.tie(settings, controls.detach), Job::Resume { controls, retry_failed: options.retry_failed });
+        let (tie, job) = (self.tie(settings, controls.detach), Job::Resume { controls, choice });
         let answer = self.hand_over(&run.spec, &run.folder, tie, job, give_up, || Ok(run.clone()));
         Ok(match run.folder.unless_pruned(answer)? {
             Answer::Begun(_) => Resumed::Going,
@@ -261,6 +261,7 @@ impl Engine {
         options: RunOptions,
         notes: &mut Vec<String>,
     ) -> Result<Spec> {
+        options.check()?;
         let work = match options.agent {
             Some(agent) => {
                 let ceiling = self.agents(settings).config(&agent)?.access;
@@ -275,14 +276,6 @@ impl Engine {
             }
             None => Work::Shell { command: options.command },
         };
-        ensure!(
-            options.worktree || options.setup.is_none(),
-            "setup prepares worktrees. Set worktree, or leave it out."
-        );
-        ensure!(
-            options.worktree || options.base.is_none(),
-            "base is what worktrees start from. Set worktree, or leave it out."
-        );
         let id = uuid::Uuid::new_v4().to_string();
         Ok(Spec {
             version: FORMAT,
@@ -295,6 +288,10 @@ impl Engine {
             item_column: list.item_column(),
             work,
             check: options.check,
+            may_change: options.may_change,
+            fallback: options.fallback,
+            judge: options.judge,
+            batch: options.batch.filter(|batch| *batch > 1),
             retries: options.retries,
             max_failures: options.max_failures,
             launcher: options.launcher,

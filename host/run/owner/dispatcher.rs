@@ -25,7 +25,8 @@ pub struct Dispatcher<'a> {
     site: &'a Arc<Site>,
     writer: &'a mut Writer,
     inbox: &'a Receiver<Message>,
-    account: Option<Account>,
+    /// By member.
+    accounts: Vec<Account>,
     /// Answers to the schedule's own questions, which come before any new message.
     events: VecDeque<Event>,
     batch: Batch,
@@ -59,7 +60,7 @@ impl<'a> Dispatcher<'a> {
         site: &'a Arc<Site>,
         writer: &'a mut Writer,
         inbox: &'a Receiver<Message>,
-        account: Option<Account>,
+        accounts: Vec<Account>,
     ) -> Self {
         let (events, batch, workers, is_wish_withdrawn) = Default::default();
         Self {
@@ -67,7 +68,7 @@ impl<'a> Dispatcher<'a> {
             site,
             writer,
             inbox,
-            account,
+            accounts,
             events,
             batch,
             workers,
@@ -97,7 +98,7 @@ impl<'a> Dispatcher<'a> {
                 self.workers.clear();
                 self.watcher = None;
                 if self.workers_alive == 0 {
-                    self.account = None;
+                    self.accounts.clear();
                     return sweep;
                 }
             }
@@ -167,14 +168,17 @@ impl<'a> Dispatcher<'a> {
                     self.site.is_stopping.store(true, Ordering::Relaxed);
                     self.site.guard.stop_all(grace);
                 }
-                Action::AskPlace => {
+                Action::AskPlace(member) => {
                     let refusal = Refusal::Wait { until: u64::MAX, is_full: false };
-                    let answer = self.with_account(Account::enter).unwrap_or(Err(refusal));
-                    self.events.push_front(Event::Place(answer));
+                    let answer = self.with_account(member, Account::enter).unwrap_or(Err(refusal));
+                    self.events.push_front(Event::Place(member, answer));
                 }
-                Action::ReleasePlace { succeeded } => drop(self.with_account(|account| account.leave(succeeded))),
-                Action::Limit(wait_seconds) => {
-                    let pause = self.with_account(|account| account.limited(wait_seconds));
+                Action::Pass(member) => drop(self.with_account(member, Account::pass)),
+                Action::ReleasePlace { member, succeeded } => {
+                    drop(self.with_account(member, |account| account.leave(succeeded)))
+                }
+                Action::Limit(member, wait_seconds) => {
+                    let pause = self.with_account(member, |account| account.limited(wait_seconds));
                     self.events.push_back(Event::Paused(pause.unwrap_or(Pause { until: 0, is_lasting: false })));
                 }
                 Action::AskSeats(complaint) => self.ask_seats(complaint),
@@ -211,6 +215,7 @@ impl<'a> Dispatcher<'a> {
             self.when_ready(index, move || start_command(&site, task));
             return Ok(());
         }
+        task.mates.iter().for_each(|(mate, _)| self.when_ready(*mate, || {}));
         let worker = self.worker(task.slot)?;
         worker.give_up = Arc::default();
         let (errands, errand) = (worker.errands.clone(), Errand::Do(Box::new(task), worker.give_up.clone()));
@@ -238,8 +243,8 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// An account that cannot be kept halts the run.
-    fn with_account<T>(&mut self, work: impl FnOnce(&Account) -> Result<T>) -> Option<T> {
-        work(self.account.as_ref()?).map_err(|error| self.events.push_front(Event::Halt(Halt::error(error)))).ok()
+    fn with_account<T>(&mut self, member: usize, work: impl FnOnce(&Account) -> Result<T>) -> Option<T> {
+        work(self.accounts.get(member)?).map_err(|error| self.events.push_front(Event::Halt(Halt::error(error)))).ok()
     }
 
     fn ask_seats(&mut self, complaint: String) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::run::options::MergeOptions;
+use crate::run::options::{Choice, MergeOptions};
 use crate::run::record::Unrecorded;
 use crate::run::state::{Controls, Halt, Spec};
 
@@ -56,7 +56,7 @@ pub enum Job {
     },
     Resume {
         controls: Controls,
-        retry_failed: bool,
+        choice: Choice,
     },
     Merge(MergeOptions),
 }

@@ -74,7 +74,7 @@ pub fn own(describe: fn(&Run, &Settings) -> String) -> Result<()> {
         Owner { env, settings, adapters, folder: Folder { dir: dir.into() }, depth, tie, line, steering, inbox };
     let ending = owner.settings.check().and_then(|()| match job {
         Job::Start { spec, worktree, controls, notes } => turn::start(&owner, *spec, worktree, controls, notes),
-        Job::Resume { controls, retry_failed } => turn::resume(&owner, controls, retry_failed),
+        Job::Resume { controls, choice } => turn::resume(&owner, controls, &choice),
         Job::Merge(options) => merge::merge(&owner, &options),
     });
     match ending.unwrap_or_else(|error| Parting::Declined(Word::Refused(format!("{error:#}")))) {
@@ -111,7 +111,7 @@ impl Owner {
 
     fn start_guard(&self, spec: &Spec, writer: &Writer, plan: Option<&Plan>, count: usize) -> Result<Arc<Guard>> {
         let mut env = vec![(RUN_ID, spec.id.clone())];
-        env.extend(plan.and_then(Plan::agent).map(|agent| (DEPTH, agent.depth.to_string())));
+        env.extend(plan.and_then(Plan::crew).map(|crew| (DEPTH, crew.depth.to_string())));
         let guard = Arc::new(Guard::start_several(&env, Some(&writer.guard_lock.0), count)?);
         self.steering.reach(&guard);
         Ok(guard)

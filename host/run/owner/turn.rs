@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::dispatcher::Dispatcher;
 use super::link::{Tie, Word};
@@ -11,10 +11,11 @@ use super::{Owner, Parting, RUN_ID, checkout, edits};
 use crate::process::{GRACE, Guard, end_marked};
 use crate::run::account::Account;
 use crate::run::attempt::Site;
-use crate::run::plan::{Agent, Plan};
+use crate::run::options::Choice;
+use crate::run::plan::{Agent, Crew, Plan};
 use crate::run::record::{Record, Store, Writer};
-use crate::run::schedule::Schedule;
-use crate::run::state::{Controls, Entry, Halt, Spec, State, Status, Step, now_ms};
+use crate::run::schedule::{Round, Schedule};
+use crate::run::state::{Controls, Entry, Halt, Spec, State, Step, now_ms};
 use crate::worktree::{Base, Edits};
 
 /// How long a run that ends everything waits for what still holds an item's output, such as a `>(…)`.
@@ -30,7 +31,7 @@ struct Turn {
     state: State,
     plan: Plan,
     guard: Arc<Guard>,
-    retry_failed: bool,
+    round: Round,
 }
 
 pub fn start(owner: &Owner, mut spec: Spec, worktree: bool, controls: Controls, notes: Vec<String>) -> Result<Parting> {
@@ -42,15 +43,20 @@ pub fn start(owner: &Owner, mut spec: Spec, worktree: bool, controls: Controls, 
         .then(|| Base::capture(&spec.cwd, spec.from.as_deref(), guard.chores(edits::git_limit(plan.patience()))))
         .transpose()?;
     let record = Record::read(owner.folder.clone(), spec)?;
-    Turn { record, writer, state, plan, guard, retry_failed: false }.take(owner)
+    let round = Round {
+        indexes: (1..=record.spec.total).take(plan.controls.max_items.unwrap_or(usize::MAX)).collect(),
+        redo: None,
+    };
+    Turn { record, writer, state, plan, guard, round }.take(owner)
 }
 
-pub fn resume(owner: &Owner, controls: Controls, retry_failed: bool) -> Result<Parting> {
+pub fn resume(owner: &Owner, controls: Controls, choice: &Choice) -> Result<Parting> {
     let spec = owner.folder.spec()?;
     let (mut writer, mut state) = owner.claim(&spec)?;
-    let record = Record::read(owner.folder.clone(), spec)?;
-    let (spec, retry_failed) = (&record.spec, retry_failed && state.counts.failures() > 0);
-    if state.is_complete() && !retry_failed {
+    let record = Record::read(owner.folder.clone(), spec.revised(&controls))?;
+    let spec = &record.spec;
+    let round = Round { indexes: choice.choose(spec, &state, controls.max_items)?, redo: choice.redo() };
+    if round.indexes.is_empty() {
         let guard = owner.start_guard(spec, &writer, None, 1)?;
         edits::recover(&record, guard.chores(None), &mut edits::Journal { writer: &mut writer, state: &mut state })?;
         if let Err(error) =
@@ -61,16 +67,17 @@ pub fn resume(owner: &Owner, controls: Controls, retry_failed: bool) -> Result<P
         return Ok(Parting::Declined(Word::Idle(None)));
     }
     let mut plan = prepare(owner, spec, spec.base.is_some(), controls)?;
-    // A resume turns the failures into pending items, which is for nothing if none can start.
-    if let Some(halt) = plan.rules.budget.exhausted(&state).filter(|_| retry_failed) {
+    // Items that had ended become pending, which is for nothing if none can start.
+    let exhausted = plan.rules.crew.first().and_then(|worker| plan.rules.budget.exhausted(&state, worker));
+    if let Some(halt) = exhausted.filter(|_| round.indexes.iter().any(|index| !state.item(*index).status.is_waiting()))
+    {
         return Ok(Parting::Declined(Word::Idle(Some(halt))));
     }
     if !spec.output_dir.exists() {
         plan.notes.push("The output files of earlier attempts have been deleted since.".into());
     }
-    let guard =
-        owner.start_guard(spec, &writer, Some(&plan), guards(&plan, spec.total - state.counts.of(Status::Ok)))?;
-    Turn { record, writer, state, plan, guard, retry_failed }.take(owner)
+    let guard = owner.start_guard(spec, &writer, Some(&plan), guards(&plan, round.indexes.len()))?;
+    Turn { record, writer, state, plan, guard, round }.take(owner)
 }
 
 fn prepare(owner: &Owner, spec: &Spec, worktree: bool, controls: Controls) -> Result<Plan> {
@@ -83,7 +90,7 @@ fn prepare(owner: &Owner, spec: &Spec, worktree: bool, controls: Controls) -> Re
 
 /// Agents, worktrees and clusters take so long that spawning is no part of it.
 fn guards(plan: &Plan, items: usize) -> usize {
-    let is_plain = plan.agent().is_none() && !plan.rules.workplace.worktree && !plan.rules.workplace.seat;
+    let is_plain = plan.crew().is_none() && !plan.rules.workplace.worktree && !plan.rules.workplace.seat;
     let wanted = (items / COMMANDS_A_GUARD).min(plan.rules.slots).min(MOST_GUARDS);
     if is_plain && wanted > 1 {
         std::thread::available_parallelism().map_or(1, |cores| wanted.min(cores.get()))
@@ -92,9 +99,18 @@ fn guards(plan: &Plan, items: usize) -> usize {
     }
 }
 
+/// The items that go on from their own earlier work.
+fn carried(state: &State, round: &Round, has_agents: bool) -> Vec<usize> {
+    let carries_on = |index: &usize| match (&round.redo, state.item(*index)) {
+        (Some(redo), _) => redo.follow_up.is_some(),
+        (None, item) => !item.is_fresh() && (has_agents || item.first_step() != Step::Work),
+    };
+    round.indexes.iter().copied().filter(carries_on).collect()
+}
+
 impl Turn {
     fn take(self, owner: &Owner) -> Result<Parting> {
-        let Self { record, mut writer, mut state, mut plan, guard, retry_failed } = self;
+        let Self { record, mut writer, mut state, mut plan, guard, round } = self;
         let (spec, store) = (&record.spec, Store::new(&owner.env));
         store.make_output_dir(&spec.output_dir)?;
         let runner = guard.chores(edits::git_limit(plan.patience()));
@@ -104,22 +120,25 @@ impl Turn {
             let gap_ms = agent.adapter.manifest.start_gap_ms.into();
             Account::join(store.account(&record.folder, &agent.config.name), agent.config.max_concurrency, gap_ms)
         };
-        let account = plan.agent().map(join).transpose()?;
+        let accounts = plan.crew().into_iter().flat_map(Crew::members).map(join).collect::<Result<_>>()?;
 
         let is_new = !record.folder.is_published();
         if let Some(edits) = edits.as_mut().filter(|_| !is_new) {
-            let carries_on = |index: &usize| plan.agent().is_some() || state.item(*index).first_step() != Step::Work;
-            let carried: Vec<_> = state.due(retry_failed).filter(carries_on).collect();
+            for index in round.indexes.iter().filter(|_| round.redo.is_some()) {
+                let kept = record.outputs.shelve_patch(*index, state.item(*index).attempts);
+                kept.with_context(|| format!("cannot keep the earlier patch of item {index}"))?;
+            }
+            let carried = carried(&state, &round, plan.crew().is_some());
             let journal = &mut edits::Journal { writer: &mut writer, state: &mut state };
             plan.notes.extend(edits::renew(&record, edits, &carried, journal)?);
         }
         let notes: Vec<_> = plan.notes.drain(..).map(|text| Entry::Note { text }).collect();
         let (rules, controls) = (plan.rules.clone(), plan.controls.clone());
-        let (schedule, begin) = Schedule::begin(state, rules, controls, retry_failed, now_ms(), fastrand::u64(..));
+        let (schedule, begin) = Schedule::begin(state, rules, controls, round, now_ms(), fastrand::u64(..));
         writer.append(&[vec![begin], notes].concat())?;
         if is_new {
             // Only an agent's work is dear enough to wait for the disk.
-            record.folder.publish(spec, plan.agent().is_some()).map_err(|error| record.folder.unwritable(&error))?;
+            record.folder.publish(spec, plan.crew().is_some()).map_err(|error| record.folder.unwritable(&error))?;
         }
         owner.say(&Word::Begun { offset: writer.length });
         // Only now, since reading the user's untracked files may take long.
@@ -132,7 +151,7 @@ impl Turn {
 
         let reports = owner.steering.reports.clone();
         let site = Arc::new(Site { record, plan, guard: guard.clone(), edits, reports, is_stopping: false.into() });
-        let mut dispatcher = Dispatcher::new(schedule, &site, &mut writer, &owner.inbox, account);
+        let mut dispatcher = Dispatcher::new(schedule, &site, &mut writer, &owner.inbox, accounts);
         let sweep = dispatcher.run() || site.sweeps();
         if let Some(Err(error)) =
             site.edits.as_ref().map(|it| edits::drop_spent_refs(&site.record, dispatcher.state(), it, false))

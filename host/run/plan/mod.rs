@@ -3,12 +3,21 @@
 mod agent;
 mod agents;
 mod args;
+mod batch;
+mod bounds;
 mod briefing;
+mod cli;
+mod crew;
 mod json_in_prose;
+mod letter;
 mod schema;
 
-pub use self::agent::{Agent, DEPTH};
+pub use self::agent::Agent;
 pub use self::agents::Agents;
+pub use self::batch::{Batch, answers as batch_answers};
+pub use self::bounds::Bounds;
+pub use self::crew::{Crew, DEPTH};
+pub use self::letter::{Letter, Scene};
 
 use std::time::Duration;
 
@@ -18,7 +27,7 @@ use crate::config;
 use crate::lists::Row;
 use crate::process::{Ending, Shell, capture};
 use crate::run::launcher::Launcher;
-use crate::run::schedule::{Budget, Rules, Worker, Workplace};
+use crate::run::schedule::{Rules, Workplace};
 use crate::run::state::{Controls, Spec, Step};
 use crate::system::slots_allowed;
 use crate::template::{Command, Role};
@@ -43,7 +52,7 @@ pub struct Plan {
 /// What does the work.
 pub enum Doer {
     Shell(Command),
-    Agent(Box<Agent>),
+    Agents(Crew),
 }
 
 impl Plan {
@@ -60,27 +69,23 @@ impl Plan {
         let command = |text: &str, role| Command::parse(text, role, &spec.columns, &is_set);
         let mut notes = Vec::new();
         let mut slots = controls.concurrency.unwrap_or(settings.concurrency);
-        let (doer, budget, idle) = if let Some(agent) = Agent::prepare(agents, spec, &controls, depth, &mut notes)? {
-            slots = slots.min(agent.config.max_concurrency.unwrap_or(slots));
-            let budget = agent.budget(&controls, &mut notes)?;
-            // A refusal that holds for every item, such as of an access level, is one error and not one for each.
-            agent.adapter.start(&agent.request(
-                &Row::sample(b"1", spec.columns.len()),
-                &spec.cwd,
-                None,
-                &spec.output_dir,
-                None,
-            )?)?;
-            (Doer::Agent(Box::new(agent)), budget, settings.agent_idle.filter(|_| controls.timeout_seconds.is_none()))
+        let (doer, of_agents, idle) = if let Some(crew) = Crew::prepare(agents, spec, &controls, depth, &mut notes)? {
+            slots = slots.min(crew.most_at_once());
+            let rules = crew.rules();
+            (Doer::Agents(crew), rules, settings.agent_idle.filter(|_| controls.timeout_seconds.is_none()))
         } else {
             ensure!(!spec.template().trim().is_empty(), "the command is empty. Give one, such as `wc -l $item`.");
             ensure!(
-                controls.model.is_none() && controls.max_cost_usd.is_none() && controls.max_total_tokens.is_none(),
-                "a model or a spending cap needs an agent, and this run has a shell command. Leave it out."
+                [&controls.model, &controls.agent, &controls.judge, &controls.judge_agent]
+                    .iter()
+                    .all(|it| it.is_none())
+                    && controls.max_cost_usd.is_none()
+                    && controls.max_total_tokens.is_none(),
+                "a model, a judge or a spending cap needs an agent, and this run has a shell command. Leave it out."
             );
             let command = command(spec.template(), Role::Work)?;
             notes.extend(command.remark(spec.total));
-            (Doer::Shell(command), Budget::default(), None)
+            (Doer::Shell(command), Rules::default(), None)
         };
         let wanted = slots.min(spec.total).max(1);
         let slots = slots_allowed(wanted);
@@ -91,24 +96,23 @@ impl Plan {
         }
         let check =
             spec.check.as_deref().map(|check| command(check, Role::Check)).transpose().context("in the check")?;
-        if let (Doer::Agent(_), Some(check)) = (&doer, &check) {
+        if let (Doer::Agents(_), Some(check)) = (&doer, &check) {
             require_syntax(agents, spec, check, give_up)?;
         }
         ensure!(
             check.is_some() || controls.check_concurrency.is_none(),
             "check_concurrency needs a check, and this run has none. Leave it out."
         );
+        Bounds::vet(spec)?;
         let launcher = Launcher::prepare(env, settings, spec.launcher.as_deref())?;
         let rules = Rules {
             slots,
             retries: spec.retries,
             max_failures: spec.max_failures,
-            max_items: controls.max_items,
+            batch: spec.batch.unwrap_or(1),
             checks: check.as_ref().map(|_| controls.check_concurrency.unwrap_or(slots)),
-            agent: if let Doer::Agent(agent) = &doer { Some(worker(agent, &controls)) } else { None },
-            budget,
             workplace: Workplace { worktree: spec.base.is_some(), seat: launcher.has_seats(), shared: false },
-            is_detached: false,
+            ..of_agents
         };
         Ok(Self {
             doer,
@@ -129,11 +133,11 @@ impl Plan {
         })
     }
 
-    /// `None` for an agent's work.
+    /// `None` for an agent's step.
     pub fn command(&self, step: Step) -> Option<&Command> {
         match (step, &self.doer) {
             (Step::Work, Doer::Shell(command)) => Some(command),
-            (Step::Work, Doer::Agent(_)) => None,
+            (Step::Work, Doer::Agents(_)) | (Step::Judge, _) => None,
             (Step::Check, _) => self.check.as_ref(),
         }
     }
@@ -143,19 +147,11 @@ impl Plan {
         self.timeout.or(self.idle)
     }
 
-    pub fn agent(&self) -> Option<&Agent> {
+    pub fn crew(&self) -> Option<&Crew> {
         match &self.doer {
             Doer::Shell(_) => None,
-            Doer::Agent(agent) => Some(agent),
+            Doer::Agents(crew) => Some(crew),
         }
-    }
-}
-
-fn worker(Agent { config, adapter, .. }: &Agent, controls: &Controls) -> Worker {
-    Worker {
-        name: config.name.clone(),
-        model: controls.model.clone().or(config.model.clone()),
-        reports_tokens: adapter.manifest.reports_tokens && adapter.reads_output(),
     }
 }
 

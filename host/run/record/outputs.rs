@@ -18,18 +18,34 @@ pub enum Stream {
     Events,
     Check,
     Patch,
+    /// What a judge said, its raw stdout, and its stderr.
+    Judge,
+    JudgeEvents,
+    JudgeStderr,
 }
 
 impl Stream {
-    pub const NAMES: [&str; 5] = ["stdout", "stderr", "events", "check", "patch"];
-    const ALL: [Self; 5] = [Self::Stdout, Self::Stderr, Self::Events, Self::Check, Self::Patch];
+    /// Those that a caller may read.
+    pub const NAMES: [&str; 6] = ["stdout", "stderr", "events", "check", "patch", "judge"];
+    /// The patch holds the work of every attempt so far.
+    const OF_AN_ATTEMPT: [Self; 7] =
+        [Self::Stdout, Self::Stderr, Self::Events, Self::Check, Self::Judge, Self::JudgeEvents, Self::JudgeStderr];
 
     pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize]
+        Self::NAMES[(self as usize).min(Self::Judge as usize)]
     }
 
     fn suffix(self) -> &'static str {
-        ["stdout.txt", "stderr.txt", "events.jsonl", "check.txt", "patch"][self as usize]
+        match self {
+            Self::Stdout => "stdout.txt",
+            Self::Stderr => "stderr.txt",
+            Self::Events => "events.jsonl",
+            Self::Check => "check.txt",
+            Self::Patch => "patch",
+            Self::Judge => "judge.txt",
+            Self::JudgeEvents => "judge-events.jsonl",
+            Self::JudgeStderr => "judge-stderr.txt",
+        }
     }
 }
 
@@ -64,15 +80,25 @@ impl Outputs {
         self.dir.join(format!("{}.{}", self.name(index), stream.suffix()))
     }
 
+    /// Copies the patch of an item whose work is about to be replaced or built on.
+    pub fn shelve_patch(&self, index: usize, attempt: u32) -> std::io::Result<()> {
+        match std::fs::copy(self.path(index, Stream::Patch), self.shelved(index, attempt, Stream::Patch)) {
+            Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     /// An earlier attempt's file.
     pub fn shelved(&self, index: usize, attempt: u32, stream: Stream) -> PathBuf {
+        if stream == Stream::Patch {
+            return self.path(index, stream).with_file_name(format!("{index}~attempt{attempt}.patch"));
+        }
         self.dir.join(format!("{}~attempt{attempt}.{}", self.name(index), stream.suffix()))
     }
 
     /// Moves an attempt's files aside, to make way for the next.
     pub fn shelve(&self, index: usize, attempt: u32) {
-        // The patch holds the work of every attempt so far.
-        for stream in Stream::ALL.into_iter().filter(|stream| *stream != Stream::Patch) {
+        for stream in Stream::OF_AN_ATTEMPT {
             let shelf = self.shelved(index, attempt, stream);
             if !shelf.exists() {
                 let _ = std::fs::rename(self.path(index, stream), shelf);

@@ -4,7 +4,7 @@ use crate::run::state::{Halt, Problem, ProblemKind};
 
 const SILENT_IN_A_ROW: usize = 5;
 const UNCHECKABLE_IN_A_ROW: usize = 3;
-const SAME_IN_A_ROW: usize = 3;
+pub const SAME_IN_A_ROW: usize = 3;
 /// A word this long with a digit in it is taken for the id of a request, which differs each time.
 const SHORTEST_ID: usize = 12;
 
@@ -12,6 +12,8 @@ const SHORTEST_ID: usize = 12;
 pub struct Halts {
     pub standing: Option<Halt>,
     pub failures: usize,
+    /// Why items were left to a resume while the others went on.
+    pub deferred: Option<Halt>,
     /// The latest failures, if they are all alike, with those of their items that have not been spared yet.
     streak: Option<Streak>,
 }
@@ -30,6 +32,8 @@ pub enum Sign {
     Silent,
     /// The check's program was not found. The agent may have been meant to write it.
     Uncheckable,
+    /// The judge gave no verdict.
+    Unjudgeable,
     /// An agent failed before it had used anything.
     Costless(ProblemKind, Vec<String>),
 }
@@ -49,6 +53,15 @@ impl Halts {
         if self.standing.as_ref().is_none_or(|earlier| is_hard(&halt) && !is_hard(earlier)) {
             self.standing = Some(halt);
         }
+    }
+
+    /// For items that have failed with every agent that can go on.
+    pub fn set_aside(&mut self, count: usize, why: Halt, most: Option<usize>) {
+        self.failures += count;
+        if most.is_some_and(|most| self.failures >= most) {
+            self.halt(why.clone());
+        }
+        self.deferred = Some(why);
     }
 
     pub fn succeeded(&mut self) {
@@ -75,6 +88,9 @@ impl Halts {
             Some(Streak { sign: Sign::Silent, length: SILENT_IN_A_ROW.., .. }) => (Some(Halt::Silence), Vec::new()),
             Some(Streak { sign: Sign::Uncheckable, length: UNCHECKABLE_IN_A_ROW.., .. }) => {
                 (Some(Halt::Uncheckable), Vec::new())
+            }
+            Some(Streak { sign: Sign::Unjudgeable, length: UNCHECKABLE_IN_A_ROW.., .. }) => {
+                (Some(Halt::Unjudgeable), Vec::new())
             }
             _ => (most.filter(|most| self.failures >= *most).map(|_| Halt::MaxFailures), Vec::new()),
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Budget;
 use super::throttle::{Pause, Refusal};
-use crate::run::state::{Conversation, End, Entry, Halt, Step, Usage};
+use crate::run::state::{Conversation, End, Entry, Halt, Redo, Report, Steer, Step, Usage};
 use crate::worktree::{Change, Tally};
 
 /// Fixed for one turn.
@@ -14,22 +14,43 @@ pub struct Rules {
     pub slots: usize,
     pub retries: u32,
     pub max_failures: Option<usize>,
-    pub max_items: Option<usize>,
     /// How many checks may run at once, if the run has one.
     pub checks: Option<usize>,
-    pub agent: Option<Worker>,
+    /// Every agent that works or judges. A member is a position in this.
+    pub crew: Vec<Worker>,
+    /// How many of the first members work: the run's agent, and then its fallbacks.
+    pub workers: usize,
+    /// The members of which the first that can is the judge, if the run has one.
+    pub judges: Vec<usize>,
+    /// The most items for one process.
+    pub batch: usize,
     pub budget: Budget,
     pub workplace: Workplace,
     pub is_detached: bool,
 }
 
-/// The agent that does the work.
+/// What a turn is to run.
+#[derive(Debug, Default)]
+pub struct Round {
+    pub indexes: Vec<usize>,
+    pub redo: Option<Redo>,
+}
+
+/// An agent with its model.
 #[derive(Debug, Default, Clone)]
 pub struct Worker {
     pub name: String,
     pub model: Option<String>,
     /// Only then does silence about tokens show that none were used.
     pub reports_tokens: bool,
+    pub has_prices: bool,
+}
+
+impl Worker {
+    /// As a caller names it.
+    pub fn label(&self) -> String {
+        self.model.as_ref().map_or_else(|| self.name.clone(), |model| format!("{}:{model}", self.name))
+    }
 }
 
 /// Where the slots work.
@@ -58,7 +79,7 @@ pub enum Event {
     Tallied(Arc<Tally>),
     Note(String),
     /// The answer to `Action::AskPlace`.
-    Place(Result<(), Refusal>),
+    Place(usize, Result<(), Refusal>),
     /// The answer to `Action::Limit`.
     Paused(Pause),
     /// Slurm has the request, and has said this.
@@ -85,13 +106,16 @@ pub enum Action {
     /// The CLI in this slot is waiting for nothing.
     GiveUp(usize),
     StopAll(Duration),
-    /// A place is the right to run one of the agent's processes.
-    AskPlace,
+    /// A place is the right to run one of a member's processes.
+    AskPlace(usize),
     ReleasePlace {
+        member: usize,
         succeeded: bool,
     },
-    /// Tell the agent's other runs of a rate limit, with the seconds that the CLI gave.
-    Limit(Option<u32>),
+    /// Tell the other runs of a member's agent of a rate limit, with the seconds that the CLI gave.
+    Limit(usize, Option<u32>),
+    /// Let the member try one item through its agent's lasting limit.
+    Pass(usize),
     /// With why the last allocation's seats were given up.
     AskSeats(String),
     WithdrawSeats,
@@ -101,14 +125,18 @@ pub enum Action {
     },
 }
 
-/// One step of one item.
+/// One step of one item, or the work of a batch.
 #[derive(Debug, Clone)]
 pub struct Task {
     pub slot: usize,
     pub index: usize,
     pub step: Step,
+    /// Who does it, unless it is a command.
+    pub member: Option<usize>,
     /// From 1.
     pub attempt: u32,
+    /// The other items of its batch, each with its attempt.
+    pub mates: Vec<(usize, u32)>,
     pub seat: Option<usize>,
     /// How much of the attempt's time its earlier steps have taken.
     pub time_used: Duration,
@@ -117,8 +145,18 @@ pub struct Task {
     pub feedback: Option<Arc<String>>,
     /// To continue, if the task is in its folder.
     pub conversation: Option<Arc<Conversation>>,
+    pub steer: Option<Arc<Steer>>,
+    /// Of the work, for its judge.
+    pub report: Option<Arc<Report>>,
     /// What the item's worktree starts from.
     pub change: Option<Change>,
+}
+
+impl Task {
+    /// Each index with its attempt.
+    pub fn items(&self) -> impl Iterator<Item = (usize, u32)> {
+        [(self.index, self.attempt)].into_iter().chain(self.mates.iter().copied())
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -133,6 +171,8 @@ pub struct Facts {
     pub outcome: Outcome,
     /// All but the time, the item, the step and what comes next.
     pub end: End,
+    /// For a batch whose process was planned, the same for each of its items.
+    pub parts: Vec<End>,
     pub took: Duration,
     /// Whether anything came on the process's own stdout.
     pub has_printed: bool,

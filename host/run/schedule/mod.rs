@@ -1,8 +1,10 @@
 //! All of a run's policy, as one function from an event to actions. It has no clock, thread or lock, and does no I/O.
 //!
-//! `starts` decides what a free slot does, and `steps` what follows from an outcome.
+//! `starts` decides what a free slot does, and `steps` what follows from an outcome, and `crew` who does it.
 
+mod batches;
 mod budget;
+mod crew;
 mod doubts;
 mod halts;
 mod messages;
@@ -17,17 +19,15 @@ mod throttle;
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::time::Duration;
 
-pub use self::budget::Budget;
+pub use self::budget::{Allowance, Budget};
+use self::crew::{Member, Place};
 use self::doubts::Doubts;
 use self::halts::Halts;
-pub use self::messages::{Action, Event, Facts, Outcome, Rules, Task, Trouble, Worker, Workplace};
+pub use self::messages::{Action, Event, Facts, Outcome, Round, Rules, Task, Trouble, Worker, Workplace};
 use self::queue::Queue;
 use self::seats::Seats;
 pub use self::throttle::{Pause, Refusal, Throttle};
 use crate::run::state::{Begin, Controls, Entry, Halt, Holdup, State, Step};
-
-/// How often a paused run looks whether another has found the limit lifted.
-const PAUSE_RECHECK_MS: u64 = 1000;
 
 #[derive(Debug)]
 pub struct Schedule {
@@ -37,7 +37,7 @@ pub struct Schedule {
     halts: Halts,
     doubts: Doubts,
     seats: Seats,
-    place: Place,
+    crew: Vec<Member>,
     /// Each slot is in one of these five.
     unprepared: BTreeSet<usize>,
     preparing: BTreeSet<usize>,
@@ -45,17 +45,19 @@ pub struct Schedule {
     busy: BTreeMap<usize, Task>,
     /// An item keeps its slot for its check, and for the retry after it: its work and its conversation are there.
     held: VecDeque<Held>,
-    /// Retries used by each item: counted ones, and free ones.
-    tries: HashMap<usize, (u32, u32)>,
+    tries: HashMap<usize, Tries>,
     /// By item, the limits that may be its own, and how many items were ok at its last limit.
     limited: HashMap<usize, (u32, usize)>,
-    /// For each `Action::Limit` that has no answer yet, the CLI's words, and the slot if it is still waiting in there.
-    limits: VecDeque<(String, Option<usize>)>,
+    /// For each `Action::Limit` that has no answer yet, the member, the CLI's words, and the slot if it is still waiting in
+    /// there.
+    limits: VecDeque<(usize, String, Option<usize>)>,
+    /// No more than the turn has items.
+    slots_wanted: usize,
     /// Below `rules.slots` after a shortage.
     ceiling: usize,
     starved_since: Option<u64>,
-    /// Attempts that got as far as a result or a time limit.
-    worked: usize,
+    /// Items wait that are no part of this turn.
+    is_partial: bool,
     /// Something was cut short.
     is_untidy: bool,
     stage: Stage,
@@ -73,13 +75,14 @@ struct Held {
     due: u64,
 }
 
-/// Our standing with the agent's account, for the next start.
-#[derive(Debug, Clone, Copy, PartialEq)]
-enum Place {
-    /// Not to be asked for before this time.
-    None(u64),
-    Asked,
-    Granted,
+/// What an item has used up in this turn, with its present agent.
+#[derive(Debug, Default, Clone, Copy)]
+struct Tries {
+    counted: u32,
+    /// Those that cost nothing.
+    free: u32,
+    /// Its judges that gave no verdict.
+    unjudged: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -96,16 +99,19 @@ impl Schedule {
         mut state: State,
         rules: Rules,
         controls: Controls,
-        retry_failed: bool,
+        round: Round,
         now: u64,
         seed: u64,
     ) -> (Self, Entry) {
-        let queue = Queue::new(&state, retry_failed, rules.max_items, seed);
-        let again = queue.work().filter(|index| state.item(*index).status.is_failure()).collect();
-        let begin = Entry::Begin(Begin { at: now, controls, slots: rules.slots, detached: rules.is_detached, again });
+        let Round { indexes, redo } = round;
+        let is_again = |index: &usize| redo.is_some() || state.item(*index).status.is_failure();
+        let again = indexes.iter().copied().filter(is_again).collect();
+        let (slots, detached) = (rules.slots, rules.is_detached);
+        let begin = Entry::Begin(Begin { at: now, controls, slots, detached, again, redo });
         state.apply(begin.clone());
-        let rules = Rules { slots: rules.slots.min(queue.checks.len() + queue.work().count()), ..rules };
-        let slots = (1..=rules.slots).collect();
+        let (queue, slots_wanted) = (Queue::new(&state, &rules, &indexes, seed), slots.min(indexes.len()));
+        let is_partial = state.counts.total() - state.counts.ended() > indexes.len();
+        let slots = (1..=slots_wanted).chain(queue.lanes().filter_map(|lane| lane.home)).collect();
         let (unprepared, free) =
             if rules.workplace.worktree { (slots, BTreeSet::new()) } else { (BTreeSet::new(), slots) };
         let this = Self {
@@ -114,7 +120,7 @@ impl Schedule {
             halts: Halts::default(),
             doubts: Doubts::default(),
             seats: Seats::default(),
-            place: Place::None(0),
+            crew: vec![Member::default(); rules.crew.len()],
             unprepared,
             preparing: BTreeSet::new(),
             free,
@@ -125,7 +131,8 @@ impl Schedule {
             limits: VecDeque::new(),
             ceiling: rules.slots,
             starved_since: None,
-            worked: 0,
+            slots_wanted,
+            is_partial,
             is_untidy: false,
             stage: Stage::Going,
             now,
@@ -139,9 +146,8 @@ impl Schedule {
         &self.state
     }
 
-    /// No more than the turn has items.
     pub fn slots_wanted(&self) -> usize {
-        self.rules.slots
+        self.slots_wanted
     }
 
     pub fn handle(&mut self, now: u64, event: Event) -> Vec<Action> {
@@ -149,7 +155,7 @@ impl Schedule {
         match event {
             Event::Time => {}
             Event::Prepared(slot, outcome) => self.prepared(slot, outcome),
-            Event::Used(slot, usage) => self.append(Entry::Usage { index: self.busy[&slot].index, usage }),
+            Event::Used(slot, usage) => self.used(slot, usage),
             Event::Trouble(slot, trouble) => self.trouble(slot, trouble),
             Event::Ended(slot, facts) => self.ended(slot, *facts),
             Event::Changed(index, change) => {
@@ -159,10 +165,10 @@ impl Schedule {
             }
             Event::Tallied(tally) => self.append(Entry::Checkout(tally)),
             Event::Note(text) => self.append(Entry::Note { text }),
-            Event::Place(answer) => self.answered(answer),
+            Event::Place(member, answer) => self.answered(member, answer),
             Event::Paused(pause) => {
-                let (words, slot) = self.limits.pop_front().unwrap_or_default();
-                self.pause(pause, Some(words));
+                let (member, words, slot) = self.limits.pop_front().unwrap_or_default();
+                self.pause(member, pause, Some(words));
                 self.actions.extend(slot.filter(|_| pause.is_lasting).map(Action::GiveUp));
             }
             Event::Queued(said) => self.wait_on(Some(Holdup::Allocation { said })),
@@ -178,15 +184,16 @@ impl Schedule {
                 self.halt(halt);
             }
             Event::Closed => {
-                let unhalted = if self.queue.is_partial { Halt::MaxItems } else { Halt::Done };
-                self.append(Entry::Stop { at: now, halt: self.halts.standing.clone().unwrap_or(unhalted) });
+                let unhalted = if self.is_partial { Halt::MaxItems } else { Halt::Done };
+                let halt = self.halts.standing.clone().or(self.halts.deferred.clone()).unwrap_or(unhalted);
+                self.append(Entry::Stop { at: now, halt });
             }
         }
         if self.stage == Stage::Going {
             self.fill();
         }
-        if self.place == Place::Granted {
-            self.release_place(false);
+        if let Some(member) = self.crew.iter().position(|member| member.place == Place::Granted) {
+            self.release_place(member, false);
         }
         if self.stage != Stage::Finished && self.is_over() {
             self.actions.push(Action::Finish { sweep: self.is_untidy || self.stage == Stage::Stopping });
@@ -197,17 +204,17 @@ impl Schedule {
 
     /// When `Event::Time` is next of any use.
     pub fn wake_at(&self) -> Option<u64> {
-        let ask_at = if let Place::None(at) = self.place { Some(at) } else { None };
+        let ask_at = self.crew.iter().flat_map(Member::times);
         let times = self.held.iter().map(|held| held.due).chain(ask_at).chain(self.queue.next_due(self.now));
         times.filter(|at| *at > self.now).min()
     }
 
     fn is_over(&self) -> bool {
         let is_at_rest = self.busy.is_empty() && self.preparing.is_empty();
-        let is_answered = self.place != Place::Asked && self.limits.is_empty() && !self.seats.is_asking;
+        let is_answered = !self.is_asking() && self.limits.is_empty() && !self.seats.is_asking;
         let is_all_done = self.queue.is_empty() && self.held.is_empty() && self.doubts.is_empty();
         // Under a halt, a check that could start has started by now.
-        is_at_rest && is_answered && (self.is_halted() || is_all_done)
+        is_at_rest && is_answered && ((self.is_halted() && !self.awaits_judge()) || is_all_done)
     }
 
     fn is_halted(&self) -> bool {
@@ -229,48 +236,10 @@ impl Schedule {
         }
     }
 
-    fn answered(&mut self, answer: Result<(), Refusal>) {
-        match answer {
-            Ok(()) => {
-                self.place = Place::Granted;
-                if self.state.retry_at(self.now).is_some() {
-                    self.append(Entry::Pause { until: self.now });
-                }
-            }
-            Err(Refusal::Paused(pause)) => {
-                self.place = Place::None(pause.until.min(self.now + PAUSE_RECHECK_MS));
-                self.pause(pause, None);
-            }
-            Err(Refusal::Wait { until, .. }) => self.place = Place::None(until),
-        }
-        let is_full = matches!(answer, Err(Refusal::Wait { is_full: true, .. }));
-        self.wait_on((is_full && self.busy.is_empty()).then_some(Holdup::Places));
-    }
-
-    fn pause(&mut self, Pause { until, is_lasting }: Pause, words: Option<String>) {
-        if self.state.paused_until != Some(until) {
-            self.append(Entry::Pause { until });
-        }
-        if is_lasting && !self.rules.is_detached {
-            self.halt(Halt::RateLimit { agent: self.agent_name(), words });
-        }
-    }
-
-    fn release_place(&mut self, succeeded: bool) {
-        self.actions.push(Action::ReleasePlace { succeeded });
-        if self.place != Place::Asked {
-            self.place = Place::None(0);
-        }
-    }
-
     fn wait_on(&mut self, on: Option<Holdup>) {
         if self.state.waiting_on != on {
             self.append(Entry::Waiting { on });
         }
-    }
-
-    fn agent_name(&self) -> String {
-        self.rules.agent.as_ref().map(|agent| agent.name.clone()).unwrap_or_default()
     }
 
     fn append(&mut self, entry: Entry) {

@@ -31,7 +31,7 @@ pub struct Holder {
     most: Option<usize>,
     /// Its number in the queue for a place, and when it last asked.
     ticket: Option<(u64, u64)>,
-    /// It began under a lasting limit, and may try one item, since the account or the model may have changed.
+    /// It may try one item through a lasting limit, since the account or the model may have changed.
     has_pass: bool,
 }
 
@@ -62,8 +62,12 @@ pub enum Refusal {
 
 impl Throttle {
     pub fn join(&mut self, id: &str, now: u64, most: Option<usize>) {
-        let has_pass = self.pause(now).is_some_and(|pause| pause.is_lasting);
-        self.holders.insert(id.into(), Holder { most, has_pass, ..Holder::default() });
+        self.holders.insert(id.into(), Holder { most, ..Holder::default() });
+        self.pass(id, now);
+    }
+
+    pub fn pass(&mut self, id: &str, now: u64) {
+        self.holders.entry(id.into()).or_default().has_pass = self.pause(now).is_some_and(|pause| pause.is_lasting);
     }
 
     /// Takes a place. A run that is refused one leaves a ticket, which those that ask later honour.

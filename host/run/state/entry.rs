@@ -48,6 +48,11 @@ pub enum Entry {
     Waiting {
         on: Option<Holdup>,
     },
+    /// The agent cannot go on, and those after it take its items.
+    Retired {
+        agent: String,
+        why: Halt,
+    },
     /// The owner has heard that it is to start nothing new.
     Draining,
     /// Something that the caller should know, until the next `Begin`.
@@ -72,6 +77,16 @@ pub struct Begin {
     /// Items that had ended, and are pending again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub again: Vec<usize>,
+    /// Without it, they carry on from their failures.
+    #[serde(skip_serializing_if = "is_default")]
+    pub redo: Option<Redo>,
+}
+
+#[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Redo {
+    /// Without it, the items start from nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub follow_up: Option<Arc<String>>,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -86,6 +101,12 @@ pub struct Start {
     pub agent: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub model: Option<String>,
+    /// For work by a fallback, its number from 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: u8,
+    /// The first item of the batch whose one process does this work.
+    #[serde(skip_serializing_if = "is_default")]
+    pub with: Option<usize>,
 }
 
 #[derive(Debug, Default, Clone, Serialize, Deserialize)]
@@ -124,6 +145,18 @@ pub struct End {
     /// What the agent's next attempt is told, after a failed check or schema.
     #[serde(skip_serializing_if = "is_default")]
     pub feedback: Option<Arc<String>>,
+    /// The reason that a judge gave, for a pass or a refusal.
+    #[serde(skip_serializing_if = "is_default")]
+    pub verdict: Option<Arc<String>>,
+    /// The number of the fallback to which the item goes, if its agent has failed for good.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: u8,
+}
+
+impl End {
+    pub fn has_answer(&self) -> bool {
+        self.verdict.is_some() || self.report.as_ref().is_some_and(|report| report.answer.is_some())
+    }
 }
 
 /// What an agent's work left.

@@ -16,6 +16,8 @@ pub enum Halt {
     Silence,
     /// The check's program was not found for several items in a row.
     Uncheckable,
+    /// The judge gave no verdict for several items in a row.
+    Unjudgeable,
     /// Several items in a row failed in these words, and none had used a token.
     SameFailure {
         words: String,
@@ -87,7 +89,7 @@ impl Halt {
             Self::Cancelled | Self::Drained => StopReason::Cancelled,
             Self::Interrupted => StopReason::Interrupted,
             Self::MaxItems => StopReason::MaxItems,
-            Self::MaxFailures | Self::Silence | Self::Uncheckable => StopReason::MaxFailures,
+            Self::MaxFailures | Self::Silence | Self::Uncheckable | Self::Unjudgeable => StopReason::MaxFailures,
             Self::AtCap { .. } | Self::Unpriced | Self::Unmeasured { .. } => StopReason::Budget,
             Self::Auth { .. } => StopReason::Auth,
             Self::RateLimit { .. } => StopReason::RateLimit,
@@ -98,6 +100,8 @@ impl Halt {
 }
 
 impl Cap {
+    pub const ALL: [Self; 2] = [Self::MaxCostUsd, Self::MaxTotalTokens];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::MaxCostUsd => "max_cost_usd",

@@ -7,7 +7,9 @@ mod halt;
 mod item;
 mod problem;
 mod spec;
+mod spending;
 mod status;
+mod steer;
 mod usage;
 
 use std::collections::BTreeMap;
@@ -16,12 +18,14 @@ use std::time::Duration;
 
 pub use self::clock::{now_ms, seconds};
 pub use self::edit::{Aim, Edit, MergeEnd, MergeFailure};
-pub use self::entry::{Answer, Begin, Conversation, End, Entry, Holdup, Report, Start};
+pub use self::entry::{Answer, Begin, Conversation, End, Entry, Holdup, Redo, Report, Start};
 pub use self::halt::{Cap, Halt, StopReason};
 pub use self::item::{Item, Step};
 pub use self::problem::{Problem, ProblemKind};
 pub use self::spec::{Controls, FORMAT, Spec, Work};
+pub use self::spending::{Account, Role};
 pub use self::status::{Counts, Status};
+pub use self::steer::Steer;
 pub use self::usage::Usage;
 use crate::worktree::Tally;
 
@@ -37,13 +41,10 @@ pub struct State {
     pub is_abandoned: bool,
     /// The items that hold a slot, with what each one's step has used so far.
     pub running: BTreeMap<usize, Option<Usage>>,
-    /// By steps that have ended.
-    pub spent: Option<Usage>,
-    /// How many attempts used something, and how many did not say.
-    pub metered: usize,
-    pub unmetered: usize,
-    /// Of the tokens in `spent`, those that came with no cost, as from a CLI that was stopped before its total.
-    pub unpriced_tokens: u64,
+    /// In the order of their first steps.
+    pub accounts: Vec<Account>,
+    /// Why agents have had to leave their items to others in this turn.
+    pub retired: Vec<(String, Halt)>,
     /// Kept as the run goes, so that no reply has to scan for them: how many items had a second attempt, how many ok
     /// items have output, and how many of those have it on both streams.
     pub retried: usize,
@@ -89,10 +90,8 @@ impl State {
             is_draining: false,
             is_abandoned: false,
             running: BTreeMap::new(),
-            spent: None,
-            metered: 0,
-            unmetered: 0,
-            unpriced_tokens: 0,
+            accounts: Vec::new(),
+            retired: Vec::new(),
             retried: 0,
             printed: 0,
             printed_both: 0,
@@ -151,14 +150,16 @@ impl State {
         self.last_merge.as_ref()?.failure.as_ref()
     }
 
-    /// What each item that is still in its work has used so far.
-    pub fn working(&self) -> impl Iterator<Item = Option<Usage>> {
-        self.running.iter().filter(|(index, _)| self.item(**index).step == Step::Work).map(|(_, usage)| *usage)
+    /// For each item whose work or judge is under way, the position of its account, and what it has used so far.
+    pub fn paying(&self) -> impl Iterator<Item = (usize, Option<Usage>)> {
+        let items = self.running.iter().map(|(index, usage)| (self.item(*index), *usage));
+        items.filter(|(item, _)| item.is_paying()).map(|(item, usage)| (item.account.into(), usage))
     }
 
     /// Everything used, running steps too.
     pub fn usage(&self) -> Option<Usage> {
-        self.working().fold(self.spent, Usage::sum)
+        let spent = self.accounts.iter().map(|account| account.spent);
+        spent.chain(self.paying().map(|(_, usage)| usage)).fold(None, Usage::sum)
     }
 
     pub fn usage_of(&self, index: usize) -> Option<Usage> {
@@ -189,7 +190,8 @@ impl State {
                 self.set_status(start.index, Status::Running);
                 self.running.insert(start.index, None);
                 self.last_at = start.at;
-                self.items[start.index - 1].start(&start);
+                let account = (start.step != Step::Check).then(|| Account::open(&mut self.accounts, &start));
+                self.items[start.index - 1].start(&start, account.map(|at| (at, &self.accounts[at])));
             }
             Entry::Usage { index, usage } => {
                 self.running.entry(index).and_modify(|so_far| *so_far = Some(usage));
@@ -211,6 +213,10 @@ impl State {
             Entry::MergeEnd(end) => (self.merging, self.last_merge) = (None, Some(end)),
             Entry::Pause { until } => self.paused_until = Some(until),
             Entry::Waiting { on } => self.waiting_on = on,
+            Entry::Retired { agent, why } => {
+                self.retired.retain(|(earlier, _)| *earlier != agent);
+                self.retired.push((agent, why));
+            }
             Entry::Draining => self.is_draining = true,
             Entry::Note { text } if !self.notes.contains(&text) => self.notes.push(text),
             Entry::Note { .. } => {}
@@ -230,21 +236,30 @@ impl State {
         }
     }
 
-    fn begin(&mut self, Begin { at, controls, slots, detached, again }: Begin) {
+    fn begin(&mut self, Begin { at, controls, slots, detached, again, redo }: Begin) {
         self.abandon();
+        let has_new_agent = (&controls.agent, &controls.model) != (&self.controls.agent, &self.controls.model);
         for index in again {
+            self.count_output(index, usize::saturating_sub);
             self.set_status(index, Status::Pending);
+            if let Some(redo) = &redo {
+                self.retried = self.retried.saturating_sub((self.item(index).tries() > 1).into());
+                self.items[index - 1].redo(redo, has_new_agent);
+            }
         }
         (self.phase, self.controls, self.slots, self.is_detached) = (Phase::Running, controls, slots, detached);
         (self.began_at, self.last_at, self.turn) = (at, at, self.turn.saturating_add(1));
         (self.paused_until, self.last_merge, self.is_abandoned) = (None, None, false);
         self.notes.clear();
+        self.retired.clear();
     }
 
     fn stop(&mut self, at: u64, halt: Halt) {
         while let Some((index, usage)) = self.running.pop_first() {
-            self.set_status(index, Status::Interrupted);
-            if self.item(index).step == Step::Work {
+            let item = self.item(index);
+            let (is_paying, awaits_judge) = (item.is_paying(), item.step == Step::Judge && item.is_between_steps);
+            self.set_status(index, if awaits_judge { Status::Pending } else { Status::Interrupted });
+            if is_paying {
                 self.charge(index, usage);
             }
         }
@@ -262,30 +277,36 @@ impl State {
         }
         self.set_status(index, end.status);
         self.last_at = end.at;
-        if is_attempt {
+        if end.step != Step::Check && !end.unstarted {
             self.charge(index, end.usage);
-            if end.report.as_ref().is_some_and(|report| report.answer.is_some()) {
-                self.worked_in = self.turn;
-            }
+        }
+        if let Some(account) = self.accounts.get_mut(usize::from(self.items[index - 1].account)) {
+            account.has_answered |= end.has_answer();
+        }
+        if is_attempt && end.has_answer() {
+            self.worked_in = self.turn;
         }
         let item = &mut self.items[index - 1];
         item.end(end);
-        self.retried += usize::from(is_attempt && item.attempts == 2);
+        self.retried += usize::from(is_attempt && item.tries() == 2);
+        self.count_output(index, usize::saturating_add);
+    }
+
+    fn count_output(&mut self, index: usize, shift: fn(usize, usize) -> usize) {
+        let item = &self.items[index - 1];
         if item.status == Status::Ok {
-            self.printed += usize::from(item.has_output());
-            self.printed_both += usize::from(item.stdout_bytes > 0 && item.stderr_bytes > 0);
+            self.printed = shift(self.printed, item.has_output().into());
+            self.printed_both = shift(self.printed_both, (item.stdout_bytes > 0 && item.stderr_bytes > 0).into());
         }
     }
 
     fn charge(&mut self, index: usize, usage: Option<Usage>) {
-        let Some(used) = usage else { return self.unmetered += 1 };
-        self.metered += usize::from(used.is_something());
-        if used.cost_usd.is_none() {
-            self.unpriced_tokens = self.unpriced_tokens.saturating_add(used.tokens());
+        let item = &mut self.items[index - 1];
+        // The line that opened it may be damaged.
+        if let Some(account) = self.accounts.get_mut(usize::from(item.account)) {
+            account.charge(usage);
         }
-        self.spent = Usage::sum(self.spent, usage);
-        let total = &mut self.items[index - 1].usage;
-        *total = Usage::sum(total.as_deref().copied(), usage).map(Arc::new);
+        item.usage = Usage::sum(item.usage.as_deref().copied(), usage).map(Arc::new);
     }
 
     fn set_status(&mut self, index: usize, status: Status) {

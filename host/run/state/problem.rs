@@ -47,8 +47,21 @@ pub enum ProblemKind {
     /// Any other failure that the CLI reported.
     Agent,
     Schema,
+    /// It changed files that `may_change` does not cover.
+    OutOfBounds,
+    /// The judge turned it down.
+    Refused,
+    /// Its batch's answer had none that is surely its own.
+    Unanswered,
     /// A cause that is known only by its words.
     Worded {
         words: String,
     },
+}
+
+impl ProblemKind {
+    /// Whether it says nothing about the item.
+    pub fn is_setback(&self) -> bool {
+        matches!(self, Self::Auth | Self::RateLimit | Self::Collision | Self::LostNode)
+    }
 }

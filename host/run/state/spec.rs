@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::is_default;
 use crate::config::Access;
 use crate::worktree::Base;
 
@@ -25,6 +26,15 @@ pub struct Spec {
     pub item_column: usize,
     pub work: Work,
     pub check: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_change: Vec<String>,
+    /// Each `NAME` or `NAME:MODEL`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback: Vec<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub judge: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub batch: Option<usize>,
     pub retries: u32,
     pub max_failures: Option<usize>,
     pub launcher: Option<String>,
@@ -54,13 +64,17 @@ pub struct Controls {
     pub max_total_tokens: Option<u64>,
     pub check_concurrency: Option<usize>,
     pub detach: Option<bool>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub judge_agent: Option<String>,
     /// These replace the spec's: see `Spec::revised`.
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     pub template: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     pub check: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "is_default")]
     pub agent: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub judge: Option<String>,
 }
 
 impl Spec {
@@ -85,7 +99,7 @@ impl Spec {
         for (own, newer) in [(Some(template), &controls.template), (agent, &controls.agent)] {
             own.zip(newer.as_ref()).into_iter().for_each(|(own, newer)| own.clone_from(newer));
         }
-        Self { check: controls.check.clone().or(self.check), ..self }
+        Self { check: controls.check.clone().or(self.check), judge: controls.judge.clone().or(self.judge), ..self }
     }
 
     /// The command or the prompt.
@@ -111,6 +125,8 @@ impl Controls {
             max_total_tokens: self.max_total_tokens.or(earlier.max_total_tokens),
             check_concurrency: self.check_concurrency.or(earlier.check_concurrency),
             detach: self.detach.or(earlier.detach),
+            judge_agent: self.judge_agent.or_else(|| earlier.judge_agent.clone()),
+            judge: self.judge.or_else(|| earlier.judge.clone()),
             template: self.template.or_else(|| earlier.template.clone()),
             check: self.check.or_else(|| earlier.check.clone()),
             agent: self.agent.or_else(|| earlier.agent.clone()),

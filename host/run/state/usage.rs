@@ -20,6 +20,26 @@ impl Usage {
         self.tokens() > 0 || self.cost_usd.is_some_and(|cost| cost > 0.0)
     }
 
+    /// The `position`-th of `count` shares, which add up to the whole.
+    pub fn share(&self, position: usize, count: usize) -> Self {
+        let part = |whole: u64| whole / count as u64 + u64::from((position as u64) < whole % count as u64);
+        Self {
+            input_tokens: part(self.input_tokens),
+            output_tokens: part(self.output_tokens),
+            cached_tokens: part(self.cached_tokens),
+            cost_usd: self.cost_usd.map(|cost| cost / count as f64),
+        }
+    }
+
+    pub fn less(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            cached_tokens: self.cached_tokens.saturating_sub(earlier.cached_tokens),
+            cost_usd: self.cost_usd.map(|cost| cost - earlier.cost_usd.unwrap_or(0.0)),
+        }
+    }
+
     /// `None` stands for "not reported", and stays so only if both are.
     pub fn sum(left: Option<Self>, right: Option<Self>) -> Option<Self> {
         left.into_iter().chain(right).reduce(|a, b| Self {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 
 use crate::lists::without_formula;
+use crate::run::Role;
 use crate::view::View;
 use crate::view::rows::{Column, Fact};
 
@@ -44,6 +45,13 @@ impl View<'_> {
         if self.run.spec.base.is_some() {
             facts.extend([Fact::Ref, Fact::Merge]);
         }
+        if self.state.items().any(|(_, item)| item.edit.as_ref().is_some_and(|edit| edit.delivery().is_some())) {
+            facts.extend([Fact::Branch, Fact::Commit]);
+        }
+        if self.state.accounts.iter().filter(|account| account.role == Role::Work).count() > 1 {
+            facts.extend([Fact::Agent, Fact::Model]);
+        }
+        facts.extend(self.spec.judge.as_ref().map(|_| Fact::Verdict));
         let (fields, are_all) = self.answer_fields()?;
         let fact = |fact: Fact| (fact.name().to_owned(), Column::Fact(fact));
         let columns = [("index".to_owned(), Column::INDEX)].into_iter().chain(facts.into_iter().map(fact));

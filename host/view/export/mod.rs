@@ -17,6 +17,7 @@ pub enum Format {
     Jsonl,
     Csv,
     Html,
+    Job,
 }
 
 impl View<'_> {
@@ -24,7 +25,7 @@ impl View<'_> {
     /// of the others. Any other output that is gone is an error, before anything is written.
     pub fn export(&self, format: Format, out: &mut impl Write) -> Result<usize> {
         let mut without_output = 0;
-        for (index, item) in self.state.items() {
+        for (index, item) in self.state.items().filter(|_| !matches!(format, Format::Job)) {
             match self.lost_output(index) {
                 Some(_) if self.run.spec.agent().is_some() && item.status != Status::Ok => without_output += 1,
                 Some(stream) => bail!(self.gone(index, stream)),
@@ -34,6 +35,7 @@ impl View<'_> {
         match format {
             Format::Jsonl => self.jsonl(out)?,
             Format::Csv => self.csv(out)?,
+            Format::Job => out.write_all(self.job()?.as_bytes())?,
             Format::Html => self.html(out)?,
         }
         out.flush()?;

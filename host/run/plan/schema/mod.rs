@@ -17,6 +17,7 @@ use crate::run::plan::json_in_prose::{self, Found};
 /// Keys and values in one answer, each of which takes about a hundred bytes to check.
 const MOST_VALUES: usize = 1_000_000;
 
+#[derive(Clone)]
 pub struct Schema {
     pub text: String,
     rules: Arc<Rules>,

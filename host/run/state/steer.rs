@@ -1,0 +1,78 @@
+//! How an item's work differs from a plain first try, after a redo or a fallback.
+
+use std::sync::Arc;
+
+use super::{Answer, Item, Redo, Step, Usage};
+use crate::worktree::MergeResult;
+
+#[derive(Debug, Default, Clone)]
+pub struct Steer {
+    /// How many attempts it had had at its latest redo.
+    pub since: u32,
+    /// What it had used when it last started from nothing.
+    pub spent: Option<Usage>,
+    /// Its next attempt starts from the base, in a new conversation.
+    pub is_fresh: bool,
+    /// How the agent before this one failed.
+    pub handed_on: Option<Arc<String>>,
+    /// Why a merge left out the work that it had at its latest redo.
+    pub left_out: Option<MergeResult>,
+    /// The messages that have followed the task, of which the last is the present one.
+    pub follow_ups: Vec<Arc<String>>,
+    /// The answer that the present one follows.
+    pub answer: Option<Answer>,
+}
+
+impl Item {
+    pub fn is_fresh(&self) -> bool {
+        self.steer.as_ref().is_some_and(|steer| steer.is_fresh)
+    }
+
+    pub fn is_followed_up(&self) -> bool {
+        self.steer.as_ref().is_some_and(|steer| !steer.follow_ups.is_empty())
+    }
+
+    /// Whether its next attempt has something to say in its conversation.
+    pub fn continues(&self) -> bool {
+        self.conversation.is_some() && !self.is_fresh() && (self.feedback.is_some() || self.is_followed_up())
+    }
+
+    /// Since its latest redo.
+    pub fn tries(&self) -> u32 {
+        self.attempts.saturating_sub(self.steer.as_ref().map_or(0, |steer| steer.since))
+    }
+
+    /// A follow-up goes to the agent that did the work, unless the call named another.
+    pub(super) fn redo(&mut self, redo: &Redo, has_new_agent: bool) {
+        let (earlier, since) = (self.steer.take().map(Arc::unwrap_or_clone).unwrap_or_default(), self.attempts);
+        let steer = if let Some(message) = &redo.follow_up {
+            self.rank = if has_new_agent { 0 } else { self.worked_as };
+            let follow_ups = [earlier.follow_ups, vec![message.clone()]].concat();
+            Steer {
+                since,
+                spent: earlier.spent,
+                follow_ups,
+                answer: self.answer().cloned().or(earlier.answer),
+                ..Steer::default()
+            }
+        } else {
+            (self.rank, self.is_tried) = (0, false);
+            Steer {
+                since,
+                spent: self.usage.as_deref().copied(),
+                is_fresh: true,
+                left_out: self.merge().filter(|it| it.is_left_out()).cloned(),
+                ..Steer::default()
+            }
+        };
+        (self.steer, self.step, self.is_unsaved, self.spared_in) = (Some(Arc::new(steer)), Step::Work, false, 0);
+    }
+
+    /// The work that a follow-up builds on has passed, so it is not thrown away.
+    pub(super) fn hand_on(&mut self, rank: u8) {
+        let (is_fresh, handed_on) = (!self.is_followed_up(), self.feedback.take());
+        let steer = Arc::make_mut(self.steer.get_or_insert_default());
+        (steer.is_fresh, steer.handed_on) = (is_fresh, handed_on);
+        (self.rank, self.conversation) = (rank, None);
+    }
+}
