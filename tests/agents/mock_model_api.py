@@ -14,6 +14,7 @@ Words in the latest user message that has any choose the behaviour; the default 
 
     MOCK_HTTP=429       always fail with that status (429 carries Retry-After)
     MOCK_TIMES=2        ... but only for the first 2 requests with this prompt
+    MOCK_ONLY=Anthropic ... and only on that API
     MOCK_RETRY_AFTER=5  ... seconds to put in Retry-After (default 1)
     MOCK_LIMIT=5        a usage limit, which all prompts with this word share, until 5 s after the first
     MOCK_DAILY          ... which is a daily quota (Gemini)
@@ -25,6 +26,7 @@ Words in the latest user message that has any choose the behaviour; the default 
     MOCK_FAN_OUT=agent  call create_list, then run_agent_across_list on that list, then as above
     MOCK_STALL          never reply to a tool's output
     MOCK_JSON           answer {"answer": 42}, through a StructuredOutput tool if one is offered
+    MOCK_JUDGE=a.txt    pass work whose patch has that file, or send it back with MOCK_WRITE=a.txt
     MOCK_ECHO           answer with the user message
 
 Every reply reports 100 input tokens (20 of them cached) and 10 output tokens.
@@ -342,6 +344,10 @@ def choose_reply(words, prompt, results, tools):
     """`results` holds the outputs of the tools called since `prompt`."""
     if "FAN_OUT" in words and len(results) < 2:
         return fan_out(words["FAN_OUT"], results, tools)
+    if "JUDGE" in words and not results:
+        is_there = f"+++ b/{words['JUDGE']}" in prompt
+        verdict = {"pass": is_there, "reason": "It is there." if is_there else f"MOCK_WRITE={words['JUDGE']}"}
+        return Call("StructuredOutput", verdict) if "StructuredOutput" in tools else json.dumps(verdict)
     if results and "STALL" in words:
         threading.Event().wait()
     if results:
@@ -448,7 +454,7 @@ class Handler(BaseHTTPRequestHandler):
             if time.time() < ends:
                 error, headers = usage_limit(api, ends, "DAILY" in words)
                 return self.send(429, error, headers=headers)
-        if "HTTP" in words:
+        if "HTTP" in words and words.get("ONLY") in (None, type(api).__name__):
             with self.lock:
                 failures[prompt] += 1
                 failing = failures[prompt] <= float(words.get("TIMES") or "inf")

@@ -40,6 +40,7 @@ mod shells;
 mod slurm;
 mod snapshots;
 mod spending;
+mod steering;
 mod steps;
 mod stopping;
 mod terminal;

@@ -9,6 +9,7 @@ mod unruly;
 
 use std::time::{Duration, Instant};
 
+pub use fake::Turn;
 pub use run::Run;
 pub use rustix::process::Signal;
 pub use sandbox::{BINARY, Sandbox};
