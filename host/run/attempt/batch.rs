@@ -47,7 +47,7 @@ impl Attempt<'_> {
                     let usage = facts.end.usage.map(|usage| usage.share(position, asked.len()));
                     let End { exit_code, signal, unstarted, .. } = facts.end;
                     let (error, report) = (facts.end.error.clone(), facts.end.report.clone());
-                    let end = End { exit_code, signal, unstarted, error, usage, report, ..End::default() };
+                    let end = End { unstarted, exit_code, signal, error, usage, report, ..End::default() };
                     answers.iter().fold(end, |end, answers| self.take_part(agent, item, end, answers))
                 }
             });

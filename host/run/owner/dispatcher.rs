@@ -175,7 +175,7 @@ impl<'a> Dispatcher<'a> {
                 }
                 Action::Pass(member) => drop(self.with_account(member, Account::pass)),
                 Action::ReleasePlace { member, succeeded } => {
-                    drop(self.with_account(member, |account| account.leave(succeeded)))
+                    self.with_account(member, |account| account.leave(succeeded));
                 }
                 Action::Limit(member, wait_seconds) => {
                     let pause = self.with_account(member, |account| account.limited(wait_seconds));

@@ -42,20 +42,23 @@ impl Schedule {
     }
 
     fn start_check(&mut self) -> bool {
-        let Some(position) = self.due_held(Step::Check).next() else { return false };
-        let checking = self.busy.values().filter(|task| task.step == Step::Check).count();
-        if self.rules.checks.is_some_and(|most| checking >= most) || !self.has_seat(self.held[position].slot) {
+        if self.due_held(Step::Check).next().is_none() {
             return false;
         }
-        self.start_held(position, None)
+        let checking = self.busy.values().filter(|task| task.step == Step::Check).count();
+        self.rules.checks.is_none_or(|most| checking < most)
+            && self.seated(Step::Check).is_some_and(|position| self.start_held(position, None))
     }
 
     fn start_judge(&mut self) -> bool {
-        let Some((position, judge)) = self.due_held(Step::Judge).next().zip(self.judge()) else { return false };
+        let Some(judge) = self.due_held(Step::Judge).next().and(self.judge()) else { return false };
         self.may_spend(judge, Step::Judge)
-            && self.has_seat(self.held[position].slot)
-            && self.has_place(judge)
-            && self.start_held(position, Some(judge))
+            && self.seated(Step::Judge).is_some_and(|at| self.has_place(judge) && self.start_held(at, Some(judge)))
+    }
+
+    /// The first item that is due for this step and has a seat. One without may be waiting for a later one's.
+    fn seated(&mut self, step: Step) -> Option<usize> {
+        self.due_held(step).collect::<Vec<_>>().into_iter().find(|position| self.has_seat(self.held[*position].slot))
     }
 
     /// Whether a halted run has an item whose judge will start before long.

@@ -62,7 +62,10 @@ fn an_items_text_stays_inside_its_line() {
     assert_eq!(run.statuses(), ["ok", "failed", "ok"]);
     let turns = server.sandbox.take_turns();
     let lines = turns[0].prompt.lines().filter_map(|line| serde_json::from_str(line).ok()).collect::<Vec<Value>>();
-    assert_eq!(lines, [json!({"index": 1, "item": "x", "contents": text}), json!({"index": 3, "item": "y", "contents": "plain"})]);
+    assert_eq!(
+        lines,
+        [json!({"index": 1, "item": "x", "contents": text}), json!({"index": 3, "item": "y", "contents": "plain"})]
+    );
     assert!(!turns[0].prompt.contains('@'));
 }
 
@@ -74,13 +77,17 @@ fn a_batch_that_meets_a_limit_is_sent_again_as_a_batch() {
 
     let run = server.agent("cheap", "{{item}}", numbers(2), json!({"batch": 2}));
 
-    assert_eq!((run.column("output"), order(&server.sandbox.take_turns())), (vec!["a".into(), "b".into()], "cheap1 cheap1".into()));
+    assert_eq!(
+        (run.column("output"), order(&server.sandbox.take_turns())),
+        (vec!["a".into(), "b".into()], "cheap1 cheap1".into())
+    );
 }
 
 #[test]
 fn a_pilot_and_a_dry_run_keep_to_their_items() {
     let mut server = replying(&json!([entry(1, "a"), entry(2, "b"), entry(3, "c")]));
-    let call = json!({"list_id": server.list(numbers(9)), "agent": "cheap", "prompt": "{{item}}", "batch": 5, "max_items": 2});
+    let call =
+        json!({"list_id": server.list(numbers(9)), "agent": "cheap", "prompt": "{{item}}", "batch": 5, "max_items": 2});
 
     let shown = server.text("run_agent_across_list", crate::support::merged(call.clone(), json!({"dry_run": true})));
     let run = server.run("run_agent_across_list", call);

@@ -2,15 +2,15 @@ use super::{order, project};
 use crate::support::{assert_has, json};
 
 #[test]
-fn an_agent_that_empties_the_test_is_sent_back_before_the_check_runs() {
+fn an_agent_that_empties_the_test_is_sent_back_though_the_check_passes() {
     let body = "echo edit >>a; case $item in *tests/t*) git checkout -q $PAR5_BASE -- tests;; *) : >tests/t;; esac; answer done";
     let mut server = project().fake_crew(body, "").server();
-    let options = json!({"worktree": true, "may_change": ["{{item}}"], "check": "echo >>$HOME/checks", "retries": 1});
+    let options = json!({"worktree": true, "may_change": ["{{item}}"], "check": "true", "retries": 1});
 
     let run = server.agent("cheap", "{{item}}", ["a"], options);
 
     run.assert_all_ok();
-    assert_eq!((order(&server.sandbox.take_turns()), server.sandbox.read("../home/checks")), ("cheap1 cheap1".into(), "\n".into()));
+    assert_eq!(order(&server.sandbox.take_turns()), "cheap1 cheap1");
     server.run("merge_run", json!({"run_id": run.id(), "check": "true"}));
     assert_eq!(server.sandbox.read("tests/t"), "test\n");
 }

@@ -22,7 +22,8 @@ fn the_dear_agent_gets_only_what_the_cheap_one_fails_and_starts_from_the_base() 
 #[test]
 fn an_agent_that_cannot_go_on_leaves_all_its_items_to_the_next() {
     for (trouble, most) in [("refuse 401", 1), ("retrying 429 7200000; sleep 600", 1), ("echo gone >&2; exit 3", 3)] {
-        let mut server = Sandbox::new().fake_crew(&format!("[ $me = cheap ] || {{ answer fine; exit; }}; {trouble}"), "").server();
+        let mut server =
+            Sandbox::new().fake_crew(&format!("[ $me = cheap ] || {{ answer fine; exit; }}; {trouble}"), "").server();
 
         let run = server.agent("cheap", "{{item}}", numbers(6), json!({"concurrency": 1, "fallback": ["dear"]}));
 
@@ -49,7 +50,8 @@ fn the_calls_cap_covers_every_agent_and_a_ceiling_only_its_own() {
     let options = json!({"concurrency": 1, "check": "[ $(cat by) = dear ]", "fallback": ["dear"]});
     let mut server = Sandbox::new().fake_crew("echo $me >by; answer fine", "dear.max_cost_usd = 1").server();
 
-    let run = server.agent("cheap", "{{item}}", numbers(9), crate::support::merged(options, json!({"max_cost_usd": 1})));
+    let run =
+        server.agent("cheap", "{{item}}", numbers(9), crate::support::merged(options, json!({"max_cost_usd": 1})));
     assert_eq!((&run["stop_reason"], &run["usage"]["cost_usd"], run.count("ok")), (&json!("budget"), &json!(1.0), 2));
 
     let run = server.resume(&run, json!({"max_cost_usd": 100}));

@@ -19,7 +19,10 @@ fn a_tuned_run_is_kept_as_a_job_and_runs_on_another_list_with_flags_winning() {
     assert_eq!(options(&sandbox, &["--job", "../job.toml", "b"]), tuned["options"]);
 
     let changed = options(&sandbox, &["--job", "../job.toml", "--retries", "1", "--agent", "critic", "b"]);
-    assert_eq!([&changed["retries"], &changed["agent"], &changed["model"]], [&json!(1), &json!("critic"), &json!(null)]);
+    assert_eq!(
+        [&changed["retries"], &changed["agent"], &changed["model"]],
+        [&json!(1), &json!("critic"), &json!(null)]
+    );
 }
 
 #[test]

@@ -3,10 +3,10 @@ use crate::support::{Sandbox, assert_has, json};
 
 #[test]
 fn a_judge_sees_the_work_sends_it_back_and_then_passes_it() {
-    let body = r#"case $me in
+    let body = "case $me in
         critic) grep -q mended a && verdict true 'Now it is.' || verdict false 'Mend it.';;
         *) case $item in *'Mend it.'*) echo mended;; *) echo rough;; esac >>a; answer 'I did it.';;
-    esac"#;
+    esac";
     let mut server = project().fake_crew(body, "").server();
     let options = json!({"worktree": true, "retries": 1, "judge": "{{item}} is mended", "judge_agent": "critic:wise"});
 
@@ -42,7 +42,12 @@ fn a_judge_that_cannot_answer_passes_nothing_and_only_the_judging_is_repeated() 
         let body = format!("case $me in cheap) answer done;; dear) verdict true Fine.;; *) {trouble};; esac");
         let mut server = Sandbox::new().fake_crew(&body, "").server();
 
-        let run = server.agent("cheap", "{{item}}", ["a"], json!({"judge": "Is good", "judge_agent": "critic", "retries": 3}));
+        let run = server.agent(
+            "cheap",
+            "{{item}}",
+            ["a"],
+            json!({"judge": "Is good", "judge_agent": "critic", "retries": 3}),
+        );
 
         assert_eq!(run.statuses(), ["failed"]);
         assert_has(&run.column("error")[0], "not judged");
@@ -53,7 +58,8 @@ fn a_judge_that_cannot_answer_passes_nothing_and_only_the_judging_is_repeated() 
 
 #[test]
 fn after_a_kill_in_the_judging_the_work_is_not_paid_for_again() {
-    let body = "case $me in cheap) echo edit >>a; answer done;; *) [ -e $HOME/go ] || { echo >$HOME/judging; sleep 600; }
+    let body =
+        "case $me in cheap) echo edit >>a; answer done;; *) [ -e $HOME/go ] || { echo >$HOME/judging; sleep 600; }
         grep -q edit a && verdict true Fine.;; esac";
     let sandbox = project().fake_crew(body, "");
     let mut server = sandbox.server();

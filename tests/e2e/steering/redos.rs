@@ -72,7 +72,7 @@ fn a_run_that_is_going_is_not_redone() {
     let run = server.shell_with("echo >>began; sleep 600", ["a"], json!({"wait_seconds": 0}));
     server.sandbox.until_lines("began", 1);
 
-    assert_has(&server.error("redo_items", json!({"run_id": run.id(), "indexes": [1]})), "running");
+    assert_has(&server.error("redo_items", json!({"run_id": run.id(), "indexes": [1]})), "still going");
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn rules() -> impl Strategy<Value = Rules> {
                 cap.map(|cap| capped(cap as u64)).unwrap_or_default(),
                 batch.filter(|_| !workplace.worktree).unwrap_or(1),
             );
-            if crew.0 == 0 { rules } else { with_crew(crew.0, crew.1, Rules { budget, batch, ..rules }) }
+            if crew.0 == 0 { rules } else { with_crew(crew.0, crew.1, Rules { batch, budget, ..rules }) }
         },
     )
 }
