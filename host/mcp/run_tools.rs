@@ -33,8 +33,9 @@ pub const TOOLS: &[Tool] = &[
         name: "run_agent_across_list",
         description: "Run an AI coding agent for each item of a list, in parallel. Each costs money and knows only its \
             prompt: pilot with max_items, and cap with max_cost_usd. Replies as run_shell_across_list does, with \
-            answers and spending. If agents edit shared files, set worktree. With check and retries, an agent is shown its failed check and carries on. An auth \
-            failure stops the run and a rate limit pauses it. With no timeout, an agent silent for 5 minutes is stopped.",
+            answers and spending. If agents edit shared files, set worktree. With check and retries, an agent is \
+            shown its failed check and carries on. An auth failure stops the run and a rate limit pauses it. With no \
+            timeout, an agent silent for 5 minutes is stopped.",
         params: &[&[LIST_ID, required("agent", Kind::Text, ""), PROMPT], AGENT, RUN, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: start,
@@ -86,7 +87,7 @@ pub const TOOLS: &[Tool] = &[
         name: "redo_items",
         description: "Run chosen items of a stopped or finished run again, from nothing and on the checkout as it is \
             now. Default: those that failed or that a merge left out. A new prompt, command, check or agent also holds \
-            for later resumes: so tune a pilot here (status ok or indexes), then resume_run.",
+            for later resumes: so tune a pilot here (give its indexes), then resume_run.",
         params: &[&[RUN_ID], REDO, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: redo,

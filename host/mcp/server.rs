@@ -30,7 +30,8 @@ use crate::view::text::{clip, fit};
 const INSTRUCTIONS: &str = "Runs a shell command or an AI coding agent on every item of a list, in parallel. Make a list \
     (create_list, create_list_from_shell, create_list_from_file), then call run_shell_across_list or \
     run_agent_across_list. The reply names failures and shows output, so files rarely need opening. Agents cost money: \
-    pilot with max_items, then resume_run. To tally a run's answers, or choose the next run's items, use query. For agents that edit one repository, set worktree and finish with merge_run.";
+    pilot with max_items, tune with redo_items, then resume_run. To tally a run's answers, or choose the next run's \
+    items, use query. For agents that edit one repository, set worktree and finish with merge_run.";
 
 type Choices = [(&'static str, Vec<String>); 2];
 

@@ -70,8 +70,9 @@ impl Tool {
         let schema: Map<_, _> = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
         let mut tool = rmcp::model::Tool::new(self.name, self.description, schema);
         let (reads, runs) = (self.effect == Effect::Reads, self.effect == Effect::Runs);
-        let destructive = runs || self.effect == Effect::Removes;
-        tool.annotations = Some(ToolAnnotations::from_raw(None, Some(reads), Some(destructive), None, Some(runs)));
+        // The protocol gives it no meaning for a tool that only reads.
+        let destructive = (!reads).then_some(runs || self.effect == Effect::Removes);
+        tool.annotations = Some(ToolAnnotations::from_raw(None, Some(reads), destructive, None, Some(runs)));
         Some(tool)
     }
 }

@@ -19,7 +19,7 @@ fn the_reply_shows_answers_and_spending_and_the_files_keep_the_rest() {
     assert_eq!(run.stdouts(), ["did a\n", "did b\n"]);
     let reply = server.summary(&run);
     for part in
-        ["Completed 2 agents", "Used 200 input tokens (40 cached), 20 output, $0.50.", "ok: did b", "denied: Write"]
+        ["Completed 2 agents", "Used 200 input tokens (20% cached), 20 output, $0.50.", "ok: did b", "denied: Write"]
     {
         assert_has(&reply, part);
     }

@@ -14,15 +14,15 @@ pub const CWD: Param = optional("cwd", Kind::Text, "Folder to run in. Default: w
 pub const CONCURRENCY: Param =
     optional("concurrency", Kind::Whole(1, MAX_CONCURRENCY as i64), "Items at once. Default 10");
 pub const TIMEOUT: Param = optional("timeout_seconds", Kind::Amount, "Limit per attempt; 0 = none");
-pub const MAX_ITEMS: Param = optional("max_items", FROM_1, "Pilot: run this many and leave the rest for a resume");
+pub const MAX_ITEMS: Param = optional("max_items", FROM_1, "Pilot: run only this many");
 pub const CHECK_CONCURRENCY: Param =
-    optional("check_concurrency", Kind::Whole(1, MAX_CONCURRENCY as i64), "Checks at once, if fewer than the items");
-pub const DETACH: Param = optional("detach", Kind::Switch, "Go on when the client is gone, and wait out usage limits");
+    optional("check_concurrency", Kind::Whole(1, MAX_CONCURRENCY as i64), "Checks at once");
+pub const DETACH: Param = optional("detach", Kind::Switch, "Outlive the client, and wait out usage limits");
 pub const DRAIN: Param = optional("drain", Kind::Switch, "Let the running items finish first");
 pub const LAUNCHER: Param = optional("launcher", Kind::Text, "Run through this launcher of par5.toml");
 pub const MODEL: Param = optional("model", Kind::Text, "The CLI's name for the model");
-pub const MAX_COST: Param = optional("max_cost_usd", Kind::Amount, "Start nothing new once the run will cost this");
-pub const MAX_TOKENS: Param = optional("max_total_tokens", FROM_0, "The same cap in input + output tokens");
+pub const MAX_COST: Param = optional("max_cost_usd", Kind::Amount, "Start nothing new at this cost");
+pub const MAX_TOKENS: Param = optional("max_total_tokens", FROM_0, "The same, in tokens");
 
 pub const JUDGE_AGENT: Param = optional("judge_agent", Kind::Text, "NAME or NAME:MODEL. Default: the run's own");
 pub const MAY_CHANGE: Param = optional(
