@@ -17,7 +17,7 @@ use crate::view::{Filter, View, Voice, causes, inert};
 
 pub fn command() -> Command {
     Command::new("merge")
-        .about("Bring a worktree run's changes into your files, uncommitted, or take them back")
+        .about("Bring a worktree run's changes into your files or onto branches, or take them back")
         .arg(flags::run_id())
         .args(MERGE.iter().map(flags::flag))
         .arg(flags::json())
@@ -36,7 +36,9 @@ pub fn merge(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
     spinner.finish_and_clear();
     let view = View { forecast: true, ..View::new(&run, SCREEN, Voice::Terminal) };
     match view.state.merge_failure() {
-        Some(failure) if signals.seen() || *failure == MergeFailure::Cancelled => {
+        Some(failure)
+            if signals.seen() || matches!(failure, MergeFailure::Cancelled | MergeFailure::RepairCancelled) =>
+        {
             complain(&view.merge_reply());
             return Ok(INTERRUPTED.into());
         }

@@ -95,8 +95,8 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         name: "merge_run",
         description: "Merge a worktree run's changes into the working tree, uncommitted, keeping edits made there \
-            meanwhile. An item that conflicts or breaks the check is left out whole and named, with the calls that \
-            redo it. Leaves no conflict markers, and is safe to repeat. revert takes changes back, also those of agents that had no worktree.",
+            meanwhile. An item that conflicts or breaks the check is left out whole and named. Leaves no conflict \
+            markers, and is safe to repeat. revert also serves agents that had no worktree.",
         params: &[&[RUN_ID], MERGE, &[WAIT, FORMAT]],
         effect: Effect::Runs,
         handler: merge,

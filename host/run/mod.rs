@@ -25,6 +25,6 @@ pub use owner::link::OWNER_ARGUMENT;
 pub use owner::own;
 pub use record::{Run, Source, Stream};
 pub use state::{
-    Account, Aim, Cap, Controls, Counts, Halt, Holdup, Item, MergeEnd, MergeFailure, Phase, Problem, ProblemKind, Role,
-    Spec, State, Status, Step, StopReason, Usage, Work, now_ms, seconds,
+    Account, Aim, Cap, Controls, Counts, Halt, Holdup, Item, MergeEnd, MergeFailure, Phase, Problem, ProblemKind,
+    Repaired, Role, Spec, State, Status, Step, StopReason, Usage, Work, now_ms, seconds,
 };

@@ -115,6 +115,9 @@ pub fn holdup(holdup: &Holdup) -> String {
 pub fn merge_failure(failure: &MergeFailure) -> &str {
     match failure {
         MergeFailure::Cancelled => "the merge was cancelled.",
+        MergeFailure::RepairCancelled => {
+            "the merge was cancelled. What it had merged stays, and the same call goes on."
+        }
         MergeFailure::Interrupted => "the merge was interrupted. Merge again to complete it.",
         MergeFailure::Error(words) => words,
     }

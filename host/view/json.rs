@@ -75,7 +75,11 @@ impl View<'_> {
         let last_merge = self.state.last_merge.as_ref().filter(|_| self.forecast);
         let merge = last_merge.and_then(|end| end.forecast(index)).or(item.merge());
         let path = |stream| (item.attempts > 0).then(|| self.run.outputs.path(index, stream));
-        let (output, delivery) = (self.output(index, most).1, item.edit.as_ref().and_then(|edit| edit.delivery()));
+        let delivery = match merge {
+            Some(MergeResult::Delivered(delivery)) => Some((&*delivery.branch, &*delivery.commit)),
+            _ => item.edit.as_ref().and_then(|edit| edit.delivery()),
+        };
+        let output = self.output(index, most).1;
         let fields = json!({
             "index": index,
             "item": String::from_utf8_lossy(self.run.list.item(index)),
@@ -98,7 +102,7 @@ impl View<'_> {
             "ref": item.unmerged().map(|_| Edits::ref_name(&self.run.spec.id, index)),
             "merge": merge.map(MergeResult::name),
             "branch": delivery.map(|(branch, _)| branch),
-            "commit": delivery.map(|(_, commit)| commit),
+            "commit": delivery.map(|(_, commit)| commit).filter(|commit| !commit.is_empty()),
             "merge_error": merge.filter(|merge| merge.is_left_out()).map(super::merge::describe),
         });
         Ok(ItemJson { fields, answer: self.structured_answer(index)? })

@@ -12,6 +12,7 @@ mod json;
 pub mod lists;
 mod live;
 mod merge;
+mod merge_advice;
 mod options;
 mod output;
 mod page;

@@ -100,15 +100,10 @@ impl View<'_> {
         match &self.state.phase {
             _ if self.state.is_active() => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
             Phase::Stopped(Halt::AtCap { .. }) => {
-                let controls = &self.state.controls;
-                let given = [
-                    controls.max_cost_usd.map(|_| "max_cost_usd"),
-                    controls.max_total_tokens.map(|_| "max_total_tokens"),
-                ];
-                let call = self.voice.resume(self.id(), &given.into_iter().flatten().collect::<Vec<_>>());
+                let call = self.voice.raising(self.voice.resume(self.id()), &self.state.controls);
                 Some(format!("To run the rest, once more spending is allowed: {call}"))
             }
-            Phase::Stopped(_) => Some(format!("To run the rest: {}", self.voice.resume(self.id(), &[]))),
+            Phase::Stopped(_) => Some(format!("To run the rest: {}", self.voice.resume(self.id()))),
             Phase::Finished if self.state.counts.failures() > 0 && self.spec.judge.is_some() => {
                 let is_unjudged = self.state.items().any(|(_, item)| item.step == Step::Judge);
                 let call = self.voice.call(("resume_run", "resume"), self.id(), &[("retry_failed", true.into())]);

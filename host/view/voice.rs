@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::run::{Status, Stream};
+use crate::run::{Controls, Status, Stream};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Voice {
@@ -24,16 +24,18 @@ impl Voice {
         }
     }
 
-    /// `raised` are caps for which the reader has to choose a higher value.
-    pub fn resume(self, id: &str, raised: &[&str]) -> String {
-        let caps = raised.iter().map(|cap| match self {
-            Self::Tools(_) => format!(", {cap}=<higher>"),
-            Self::Terminal => format!(" --{} <higher>", cap.replace('_', "-")),
-        });
-        match self {
-            Self::Tools(_) => format!("resume_run(run_id=\"{id}\"{})", caps.collect::<Vec<_>>().concat()),
-            Self::Terminal => format!("par5-mcp resume {id}{}", caps.collect::<Vec<_>>().concat()),
-        }
+    pub fn resume(self, id: &str) -> String {
+        self.call(("resume_run", "resume"), id, &[])
+    }
+
+    /// The call with each cap that the run has, for which the reader has to choose a higher value.
+    pub fn raising(self, call: String, controls: &Controls) -> String {
+        let given =
+            [controls.max_cost_usd.map(|_| "max_cost_usd"), controls.max_total_tokens.map(|_| "max_total_tokens")];
+        given.into_iter().flatten().fold(call, |call, cap| match self {
+            Self::Tools(_) => format!("{}, {cap}=<higher>)", call.strip_suffix(')').unwrap_or(&call)),
+            Self::Terminal => format!("{call} --{} <higher>", cap.replace('_', "-")),
+        })
     }
 
     pub fn page(self, id: &str, status: Option<&str>, pattern: Option<&str>, offset: usize) -> String {

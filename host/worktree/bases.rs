@@ -62,7 +62,9 @@ impl Edits {
         let is_checkout = source == Source::Checkout || (source == Source::Run && !self.base.is_named);
         let clean = |tip: String| Taken { head: tip.clone(), commit: tip.clone(), tracked: tip };
         let taken = match (source, &self.base.branch) {
-            (Source::Branch(name), _) => clean(self.tip(&format!("refs/heads/{name}"))?.unwrap_or(self.head.clone())),
+            (Source::Branch(name), _) => {
+                clean(self.tip(&format!("refs/heads/{name}"))?.unwrap_or(bases.latest.head.clone()))
+            }
             (Source::Checkout, _) => self.checkout_now()?,
             (Source::Run, _) if is_checkout => {
                 bases.branch = Some(self.same_branch(&bases)?);
@@ -86,7 +88,8 @@ impl Edits {
         Ok(is_checkout)
     }
 
-    pub(super) fn know_base(&mut self) -> Result<()> {
+    /// Reads the first base, unless that has been done.
+    pub fn know_base(&mut self) -> Result<()> {
         if self.bases.is_none() {
             let latest = if self.base.snapshot_follows { self.checkout_now()? } else { self.stored_base()? };
             let branch = self.base.snapshot_follows.then(|| self.checked_out()).transpose()?;
@@ -107,12 +110,21 @@ impl Edits {
 
     /// `ground` is one of the run's bases, or a commit of ours above one.
     pub(super) fn taken(&self, ground: &str) -> Result<Taken> {
+        let (commit, under) = self.trace(ground)?;
+        if under.commit == commit { Ok(under) } else { self.describe(under.head, commit) }
+    }
+
+    pub(super) fn base_under(&self, ground: &str) -> Result<Taken> {
+        Ok(self.trace(ground)?.1)
+    }
+
+    /// The id of `ground`, and the nearest base in its history.
+    fn trace(&self, ground: &str) -> Result<(String, Taken)> {
         let line = self.git.call(&["rev-list", "--first-parent", DEEPEST_GROUND, ground, "--"]).text()?;
-        let commit = line.lines().next().unwrap_or_default();
         let current = self.current();
         let known = || self.bases.iter().flat_map(|it| it.others.iter().chain([&it.latest])).chain([&current]);
         let under = line.lines().find_map(|id| known().find(|base| base.commit == id)).unwrap_or(&current);
-        if under.commit == commit { Ok(under.clone()) } else { self.describe(under.head.clone(), commit.into()) }
+        Ok((line.lines().next().unwrap_or_default().into(), under.clone()))
     }
 
     pub(super) fn tree_of(&self, base: &str) -> Result<String> {
@@ -145,9 +157,11 @@ impl Edits {
     fn hold_bases(&self) -> Result<()> {
         let Some(Bases { latest, others, .. }) = &self.bases else { return Ok(()) };
         let mut commands = format!("update refs/par5/{}/base {}\n", self.id, latest.head);
-        for head in others.iter().map(|other| &other.head).filter(|head| **head != latest.head).collect::<BTreeSet<_>>()
-        {
-            if self.tip(head)?.is_some() {
+        let heads: BTreeSet<_> = others.iter().map(|other| &other.head).filter(|head| **head != latest.head).collect();
+        if !heads.is_empty() {
+            let heads: String = heads.into_iter().flat_map(|head| [head, "\n"]).collect();
+            let found = self.user.call(&["cat-file", "--batch-check=%(objectname)"]).input(heads).text()?;
+            for head in found.lines().filter(|line| !line.ends_with(" missing")) {
                 commands += &format!("update refs/par5/{}/base-{} {head}\n", self.id, &head[..12]);
             }
         }

@@ -91,7 +91,7 @@ impl<'a> Combiner<'a> {
                     if self.is_revert { MergeResult::Reverted } else { MergeResult::Merged }
                 }
                 Err(files) if self.is_revert => MergeResult::Stays { files: names(&files), partly_out: Vec::new() },
-                Err(files) => MergeResult::Conflict { files: names(&files), partly_in: Vec::new() },
+                Err(files) => MergeResult::conflict(names(&files)),
             };
             outcomes.insert(candidate.index, outcome);
         }

@@ -186,10 +186,14 @@ impl Edits {
     }
 
     pub(super) fn update_refs(&self, commands: &str) -> Result<()> {
+        Self::update_refs_with(&self.user, &[], commands)
+    }
+
+    pub(super) fn update_refs_with(git: &Git, options: &[&str], commands: &str) -> Result<()> {
         if commands.is_empty() {
             return Ok(());
         }
-        let update = || self.user.call(&["update-ref", "--stdin"]).input(commands).run();
+        let update = || git.call(&["update-ref", "--stdin"]).args(options).input(commands).run();
         // All refs share one lock when they are packed or in a reftable.
         for wait in [10, 50, 250, 1000] {
             if update().is_ok() {

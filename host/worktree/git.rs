@@ -37,11 +37,14 @@ const BEHAVIOUR_VARIABLES: [&str; 9] = [
     "GIT_NOGLOB_PATHSPECS",
 ];
 
-const ENVIRONMENT: [(&str, &str); 10] = [
+const IDENTITY: [(&str, &str); 4] = [
     ("GIT_AUTHOR_NAME", "par5-mcp"),
     ("GIT_AUTHOR_EMAIL", "par5-mcp@localhost"),
     ("GIT_COMMITTER_NAME", "par5-mcp"),
     ("GIT_COMMITTER_EMAIL", "par5-mcp@localhost"),
+];
+
+const ENVIRONMENT: [(&str, &str); 6] = [
     ("GIT_OPTIONAL_LOCKS", "0"),
     // A partial clone fetches while it checks out.
     ("GIT_TERMINAL_PROMPT", "0"),
@@ -78,6 +81,7 @@ pub struct Git {
     index: Option<PathBuf>,
     objects: Option<PathBuf>,
     settings: Vec<&'static str>,
+    identity: &'static [(&'static str, &'static str)],
     calls: Calls,
 }
 
@@ -120,7 +124,7 @@ impl Git {
     /// Lets git find the repository that holds `folder`.
     pub fn discover(folder: &Path, calls: &Calls) -> Self {
         let (repository, index, objects, settings) = Default::default();
-        Self { folder: folder.into(), repository, index, objects, settings, calls: calls.clone() }
+        Self { folder: folder.into(), repository, index, objects, settings, identity: &IDENTITY, calls: calls.clone() }
     }
 
     /// Names the repository outright, so that a damaged `.git` cannot lead git to one further up.
@@ -141,14 +145,19 @@ impl Git {
         Self { settings: [&self.settings, settings].concat(), ..self.clone() }
     }
 
+    /// With the identity that the user has set, in place of ours.
+    pub fn as_user(&self) -> Self {
+        Self { identity: &[], ..self.with_settings(&["user.useConfigOnly=true", "i18n.commitEncoding=UTF-8"]) }
+    }
+
     pub fn call(&self, args: &[&str]) -> Call<'_> {
         self.call_with(&[], args)
     }
 
     pub fn call_with(&self, settings: &[&OsStr], args: &[&str]) -> Call<'_> {
         let removed = REPOSITORY_VARIABLES.iter().chain(&BEHAVIOUR_VARIABLES).map(|name| (name.into(), None));
-        let mut env: Vec<_> =
-            removed.chain(ENVIRONMENT.map(|(name, value)| (name.into(), Some(value.into())))).collect();
+        let set = ENVIRONMENT.iter().chain(self.identity).map(|(name, value)| (name.into(), Some(value.into())));
+        let mut env: Vec<_> = removed.chain(set).collect();
         let work_tree = self.repository.as_ref().map(|_| &self.folder);
         let places = [
             ("GIT_DIR", self.repository.as_ref()),

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::bases::Taken;
-use super::combine::{Combiner, Step};
-use super::{Candidate, Change, Delivery, Edits};
+use super::combine::{Combiner, Step, names};
+use super::{Candidate, Change, Delivery, Edits, MergeResult, MergeResults};
 
 /// Each commit is a change against its parent. Of two with one parent, the later replaces the earlier. Otherwise the
 /// later one's parent has the earlier in it.
@@ -35,7 +35,7 @@ impl History {
 
 impl Edits {
     /// For a place that has all that has landed.
-    pub fn further(&self, history: &History) -> Result<Candidate> {
+    pub(super) fn further(&self, history: &History) -> Result<Candidate> {
         let mut since = history.landed.last().cloned();
         if let Some(last) = &since
             && self.parent(last)? != self.parent(&history.commit)?
@@ -46,8 +46,21 @@ impl Edits {
     }
 
     /// For a place that has none of it. It fails in the files where others have since edited the item's lines.
-    pub fn entire(&self, history: &History) -> Result<Result<Candidate, Vec<PathBuf>>> {
+    pub(super) fn entire(&self, history: &History) -> Result<Result<Candidate, Vec<PathBuf>>> {
         Ok(self.whole(history)?.map(|whole| Candidate { index: history.index, commit: whole.all, since: None }))
+    }
+
+    /// What the checkout lacks of each, and those that cannot be given it. It has what went to a branch once HEAD does.
+    pub fn for_checkout(&self, histories: &[History]) -> Result<(Vec<Candidate>, MergeResults)> {
+        let (mut candidates, mut stuck) = (Vec::new(), MergeResults::new());
+        for history in histories {
+            let is_there = history.delivery.as_ref().map_or(Ok(true), |it| self.descends("HEAD", &it.commit))?;
+            match if is_there { Ok(self.further(history)?) } else { self.entire(history)? } {
+                Ok(candidate) => candidates.push(candidate),
+                Err(files) => drop(stuck.insert(history.index, MergeResult::conflict(names(&files)))),
+            }
+        }
+        Ok((candidates, stuck))
     }
 
     /// The change of an item that has been taken back out, if that is more than `change`.
@@ -89,6 +102,11 @@ impl Edits {
         if let Some(last) = history.landed.last() {
             self.grounds.insert(history.index, if carries_on { last.clone() } else { format!("{last}^") });
         }
+    }
+
+    /// Has these items start from the present base, whichever is taken after it.
+    pub fn start_here(&mut self, indexes: &[usize]) {
+        self.grounds.extend(indexes.iter().map(|index| (*index, self.base.commit.clone())));
     }
 
     /// Moves the items' work onto this turn's base, and has each new change recorded. What has landed becomes a part of

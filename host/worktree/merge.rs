@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 
 use super::combine::{Combiner, names};
 use super::ledger::{Ledger, Written};
-use super::search::{self, Check};
+use super::search::{Check, Search};
 use super::{Candidate, Edits, MergeResult, MergeResults, index, landing};
 
 /// How long a resume, which cannot be cancelled yet, waits for another run's merge.
@@ -25,13 +25,15 @@ pub struct Merge<'a> {
     pub proceed: &'a dyn Fn() -> Result<()>,
 }
 
-/// What a merge's check showed, beyond each item's outcome.
+/// What a merge showed, beyond each item's outcome.
 #[derive(Default)]
 pub struct Findings {
-    /// It passed on just the items that were merged.
+    /// The check passed on just the items that were merged.
     pub has_passed: bool,
     /// How it fails with every item, if several are blamed.
     pub together: Option<String>,
+    /// The items whose conflict is with the lack of the user's uncommitted work.
+    pub dependent: BTreeSet<usize>,
 }
 
 /// It has to make the outcomes durable: if it is cut short, `complete` offers them again.
@@ -56,6 +58,7 @@ impl Edits {
 
     /// `complete`, for a caller that has no turn.
     pub fn finish_merge(&self, record: Recorder) -> Result<()> {
+        self.recover_moves(record)?;
         if Ledger::read(self)?.is_none() {
             return Ledger::remove(self);
         }
@@ -70,6 +73,7 @@ impl Edits {
 
     /// Completes a merge or revert that was interrupted while writing. Call it before choosing the candidates of another.
     pub fn complete(&self, record: Recorder) -> Result<()> {
+        self.recover_moves(record)?;
         if let Some(mut ledger) = Ledger::read(self)? {
             let outcomes = if let Some(outcomes) = ledger.outcomes {
                 outcomes
@@ -84,6 +88,7 @@ impl Edits {
 
     /// Records an interrupted merge that had written every file, and writes none.
     pub fn acknowledge(&self, record: Recorder) -> Result<()> {
+        self.recover_moves(record)?;
         let Ok(Some(Ledger { outcomes: Some(outcomes), .. })) = Ledger::read(self) else { return Ok(()) };
         record(&outcomes)?;
         Ledger::remove(self)
@@ -120,7 +125,11 @@ impl Edits {
             let now = combiner.now(&candidates, BTreeSet::new())?;
             let start = Ledger::read(self)?.unwrap_or_default().undo(self, &now.tree)?.tree;
             (outcomes, findings.together) = match &merge.check {
-                Some(check) => search::search(self, combiner, check, &start, &candidates, merge.dry_run)?,
+                Some(check) => {
+                    let mut search = Search::open(self, combiner, check, true)?;
+                    let found = search.run(&start, &candidates);
+                    search.close(found)?
+                }
                 None => (combiner.combine(&start, &candidates)?.1, None),
             };
             candidates.retain(|candidate| outcomes[&candidate.index].is_done());

@@ -1,10 +1,11 @@
 //! Items that work in git worktrees, and the merge of what they changed. This module knows git and nothing of runs.
 //!
-//! The user's index, stash, existing branches and worktrees are never written, and their files only by `landing` and
-//! `output`.
+//! The user's index, stash and worktrees are never written, their files only by `landing` and `output`, and a branch
+//! that exists only by `branch`, if it made it.
 
 mod base;
 mod bases;
+mod branch;
 mod change;
 mod checkout;
 mod combine;
@@ -31,6 +32,7 @@ mod unpick;
 
 pub use base::Base;
 pub use bases::Source;
+pub use branch::Parcel;
 pub use change::{Change, ChangedFile};
 pub use checkout::{Checkout, Files, Losses, Reverted, Tally};
 pub use combine::Candidate;

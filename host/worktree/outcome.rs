@@ -41,6 +41,10 @@ pub struct Delivery {
 impl MergeResult {
     pub const NAMES: [&str; 6] = ["merged", "unchanged", "conflict", "merge_check_failed", "discarded", "reverted"];
 
+    pub fn conflict(files: Vec<String>) -> Self {
+        Self::Conflict { files, partly_in: Vec::new() }
+    }
+
     pub fn name(&self) -> &'static str {
         Self::NAMES[match self {
             Self::Merged | Self::Delivered(_) | Self::Stays { .. } => 0,

@@ -1,6 +1,7 @@
 //! Finds the items that break a merge's check, by halving.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -11,9 +12,13 @@ use super::{Candidate, Edits, MergeResult, MergeResults, Preparation, Worktree, 
 
 pub struct Check<'a> {
     pub preparation: Preparation<'a>,
-    /// All but the tree on which its verdict depends. A dry run's verdicts hold for the same key.
+    /// All but the tree on which its verdict depends. Verdicts that are kept hold for the same key.
     pub key: String,
     pub run: RunCheck<'a>,
+    /// Its verdicts are kept for the next merge, as a dry run's are.
+    pub is_kept: bool,
+    /// Other items have passed, or are checked apart, so it is no cause for doubt if none of these does.
+    pub may_blame_all: bool,
 }
 
 /// Is given the worktree and the time of the slowest pass so far, and returns the reason if the check fails.
@@ -35,42 +40,44 @@ struct Trial {
     outputs: BTreeSet<usize>,
 }
 
-struct Search<'a> {
+pub struct Search<'a> {
     store: &'a Edits,
     combiner: &'a Combiner<'a>,
     check: &'a Check<'a>,
+    /// Whether the ignored files that items wrote go where their changes go.
+    has_outputs: bool,
     /// Made when a tree first needs it.
     slot: Option<Worktree<'a>>,
     verdicts: Verdicts,
     outcomes: MergeResults,
 }
 
-/// Each candidate's outcome, and how the check fails with all of them if several are blamed.
-pub fn search(
-    store: &Edits,
-    combiner: &Combiner,
-    check: &Check,
-    start: &str,
-    candidates: &[Candidate],
-    dry_run: bool,
-) -> Result<(MergeResults, Option<String>)> {
-    let path = store.folder.join("merge.checked");
-    let earlier = files::read_json::<Verdicts>(&path).ok().flatten().filter(|earlier| earlier.key == check.key);
-    let verdicts = earlier.unwrap_or_else(|| Verdicts { key: check.key.clone(), ..Verdicts::default() });
-    // What follows a merge or a refusal is often a repair that no tree shows, such as an install.
-    files::remove(&path)?;
-    let mut search = Search { store, combiner, check, slot: None, verdicts, outcomes: MergeResults::new() };
-    let together = search.run(&Trial { tree: start.into(), outputs: BTreeSet::new() }, candidates);
-    search.slot.map_or(Ok(()), Worktree::remove)?;
-    let together = together?;
-    if dry_run {
-        files::write_json(&path, &search.verdicts, false)?;
+impl<'a> Search<'a> {
+    pub fn open(store: &'a Edits, combiner: &'a Combiner, check: &'a Check, has_outputs: bool) -> Result<Self> {
+        let path = verdicts_path(store);
+        let earlier = files::read_json::<Verdicts>(&path).ok().flatten().filter(|earlier| earlier.key == check.key);
+        let verdicts = earlier.unwrap_or_else(|| Verdicts { key: check.key.clone(), ..Verdicts::default() });
+        // What follows a merge or a refusal is often a repair that no tree shows, such as an install.
+        files::remove(&path)?;
+        Ok(Self { store, combiner, check, has_outputs, slot: None, verdicts, outcomes: MergeResults::new() })
     }
-    Ok((search.outcomes, together))
-}
 
-impl Search<'_> {
-    fn run(&mut self, start: &Trial, candidates: &[Candidate]) -> Result<Option<String>> {
+    /// Each candidate's outcome, and how the check fails with all of them if several are blamed.
+    pub fn run(&mut self, start: &str, candidates: &[Candidate]) -> Result<(MergeResults, Option<String>)> {
+        let together = self.judge(&Trial { tree: start.into(), outputs: BTreeSet::new() }, candidates)?;
+        Ok((std::mem::take(&mut self.outcomes), together))
+    }
+
+    /// Clears up, whatever came of its runs, and passes that on.
+    pub fn close<T>(self, result: Result<T>) -> Result<T> {
+        self.slot.map_or(Ok(()), Worktree::remove)?;
+        if result.is_ok() && self.check.is_kept {
+            files::write_json(&verdicts_path(self.store), &self.verdicts, false)?;
+        }
+        result
+    }
+
+    fn judge(&mut self, start: &Trial, candidates: &[Candidate]) -> Result<Option<String>> {
         let (all, outcomes) = self.combine(start, candidates)?;
         if !outcomes.values().any(MergeResult::is_done) {
             self.outcomes = outcomes;
@@ -103,7 +110,7 @@ impl Search<'_> {
             }
         }
         let are_several = self.outcomes.values().filter(|outcome| is_blamed(outcome)).count() > 1;
-        if are_several && good == *start {
+        if are_several && good == *start && !self.check.may_blame_all {
             return refuse("passes with none of them by itself");
         }
         Ok(are_several.then_some(together))
@@ -132,7 +139,8 @@ impl Search<'_> {
     fn combine(&self, trial: &Trial, candidates: &[Candidate]) -> Result<(Trial, MergeResults)> {
         let (tree, outcomes) = self.combiner.combine(&trial.tree, candidates)?;
         let merged = outcomes.iter().filter(|(_, outcome)| outcome.is_done()).map(|(index, _)| *index);
-        let outputs = merged.filter(|index| Edits::output_left(&self.store.folder, *index).is_some());
+        let outputs =
+            merged.filter(|index| self.has_outputs && Edits::output_left(&self.store.folder, *index).is_some());
         Ok((Trial { tree, outputs: outputs.chain(trial.outputs.iter().copied()).collect() }, outcomes))
     }
 
@@ -152,6 +160,10 @@ impl Search<'_> {
         self.verdicts.failures.insert(key, failure.clone());
         Ok(failure)
     }
+}
+
+fn verdicts_path(store: &Edits) -> PathBuf {
+    store.folder.join("merge.checked")
 }
 
 fn is_blamed(outcome: &MergeResult) -> bool {

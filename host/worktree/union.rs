@@ -18,6 +18,13 @@ pub struct Union<'a> {
     files: BTreeSet<PathBuf>,
 }
 
+impl Edits {
+    /// Those of the base's files that keep both sides' lines.
+    pub fn union_files(&self, globs: &[String]) -> Result<BTreeSet<PathBuf>> {
+        Ok(Union::new(self, globs)?.files)
+    }
+}
+
 impl<'a> Union<'a> {
     pub fn new(store: &'a Edits, globs: &[String]) -> Result<Self> {
         let path = store.folder.join("attributes");

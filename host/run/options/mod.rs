@@ -57,7 +57,7 @@ pub struct RedoOptions {
     pub controls: Controls,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
 #[serde(default)]
 #[allow(clippy::struct_excessive_bools, reason = "they are the call's switches")]
 pub struct MergeOptions {
@@ -68,6 +68,8 @@ pub struct MergeOptions {
     pub branch: Option<String>,
     pub message: Option<String>,
     pub repair: bool,
+    pub max_cost_usd: Option<f64>,
+    pub max_total_tokens: Option<u64>,
     pub dry_run: bool,
     pub discard: bool,
     pub revert: bool,
@@ -89,6 +91,13 @@ impl RunOptions {
             "batch gives one agent several items, and worktree keeps each item's change apart. Leave one of them out."
         );
         Ok(())
+    }
+}
+
+impl MergeOptions {
+    /// Those that replace the run's, for a repair.
+    pub fn caps(&self) -> Controls {
+        Controls { max_cost_usd: self.max_cost_usd, max_total_tokens: self.max_total_tokens, ..Controls::default() }
     }
 }
 

@@ -110,11 +110,12 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    /// Journals the stop.
-    pub fn close(mut self) {
+    /// Journals the stop, and gives the state after it.
+    pub fn close(mut self) -> State {
         self.handle_all();
         self.handle(Event::Closed);
         self.commit();
+        self.schedule.into_state()
     }
 
     fn handle_all(&mut self) {

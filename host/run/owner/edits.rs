@@ -1,6 +1,6 @@
 //! A run's changes, as its owner looks after them: what git holds is kept in step with the journal.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -18,6 +18,14 @@ const NAMED_ITEMS: usize = 10;
 pub struct Journal<'a> {
     pub writer: &'a mut Writer,
     pub state: &'a mut State,
+}
+
+/// What sets a repair's turn apart.
+pub struct Repair<'a> {
+    pub stage: String,
+    /// The items that start from each branch, or from the checkout.
+    pub starts: BTreeMap<Option<String>, Vec<usize>>,
+    pub union: &'a [String],
 }
 
 impl Journal<'_> {
@@ -67,11 +75,7 @@ pub fn recover(record: &Record, runner: Runner, journal: &mut Journal) -> Result
 }
 
 /// Takes the base for a turn after the first. The `carried` items go on from their own work. Gives notes for the reply.
-pub fn renew(_record: &Record, store: &mut Edits, carried: &[usize], journal: &mut Journal) -> Result<Vec<String>> {
-    renew_from(Source::Run, store, carried, journal)
-}
-
-pub fn renew_from(source: Source, store: &mut Edits, carried: &[usize], journal: &mut Journal) -> Result<Vec<String>> {
+pub fn renew(store: &mut Edits, carried: &[usize], journal: &mut Journal) -> Result<Vec<String>> {
     store.take_base()?;
     let carried: BTreeSet<_> = carried.iter().copied().collect();
     let (mut histories, mut restarted) = (Vec::new(), Vec::new());
@@ -84,16 +88,15 @@ pub fn renew_from(source: Source, store: &mut Edits, carried: &[usize], journal:
             restarted.push(index);
         }
     }
-    let is_checkout = match store.renew_base(source) {
+    let is_checkout = match store.renew_base(Source::Run) {
         Ok(is_checkout) => is_checkout,
-        Err(error) if source == Source::Run => {
+        Err(error) => {
             let why = format!("{error:#}");
             return Ok(vec![format!(
                 "The old base stays, as {}.",
                 why.split(". ").next().unwrap_or(&why).trim_end_matches('.')
             )]);
         }
-        Err(error) => return Err(error),
     };
     let union = journal.state.last_merge.as_ref().map(|end| end.union.clone()).unwrap_or_default();
     let record = &mut |index, change| journal.append(vec![Entry::Change { index, change }]);
@@ -107,6 +110,20 @@ pub fn renew_from(source: Source, store: &mut Edits, carried: &[usize], journal:
     let merged = (!restarted.is_empty())
         .then(|| format!("The old base stays for {}, whose merged work would else be done twice.", named(&restarted)));
     Ok(clash.into_iter().chain(merged).collect())
+}
+
+/// The same for a repair, whose items start from what has been merged.
+pub fn renew_merged(store: &mut Edits, repair: &Repair, carried: &[usize], journal: &mut Journal) -> Result<()> {
+    store.take_base()?;
+    for (branch, indexes) in &repair.starts {
+        let is_checkout = store.renew_base(branch.as_deref().map_or(Source::Checkout, Source::Branch))?;
+        store.start_here(indexes);
+        let history = |index: &usize| journal.state.item(*index).edit.as_ref()?.history(*index);
+        let histories: Vec<_> = indexes.iter().filter(|index| carried.contains(index)).filter_map(history).collect();
+        let record = &mut |index, change| journal.append(vec![Entry::Change { index, change }]);
+        store.carry(&histories, is_checkout, repair.union, record)?;
+    }
+    Ok(())
 }
 
 fn named(indexes: &[usize]) -> String {

@@ -22,6 +22,7 @@ pub struct Steering {
     pub reports: Sender<Message>,
     /// Why the owner was first told to stop.
     pub stop: OnceLock<Halt>,
+    pub is_drained: AtomicBool,
     guard: Mutex<Option<Arc<Guard>>>,
     is_suspended: AtomicBool,
     is_released: AtomicBool,
@@ -29,9 +30,15 @@ pub struct Steering {
 
 impl Steering {
     pub fn new(reports: Sender<Message>) -> Result<Arc<Self>> {
-        let (is_suspended, is_released) = Default::default();
-        let this =
-            Arc::new(Self { reports, stop: OnceLock::new(), guard: Mutex::default(), is_suspended, is_released });
+        let (is_drained, is_suspended, is_released) = Default::default();
+        let this = Arc::new(Self {
+            reports,
+            stop: OnceLock::new(),
+            is_drained,
+            guard: Mutex::default(),
+            is_suspended,
+            is_released,
+        });
         let signalled = this.clone();
         on_signals(false, move |_| signalled.obey(&Instruction::Interrupt(SHORT_GRACE)))?;
         Ok(this)
@@ -41,7 +48,10 @@ impl Steering {
         match *instruction {
             Instruction::Interrupt(grace) => self.cancel(Halt::Interrupted, grace),
             Instruction::Cancel => self.cancel(Halt::Cancelled, GRACE),
-            Instruction::Drain => drop(self.reports.send(Message::Event(Event::Halt(Halt::Drained)))),
+            Instruction::Drain => {
+                self.is_drained.store(true, Ordering::Relaxed);
+                let _ = self.reports.send(Message::Event(Event::Halt(Halt::Drained)));
+            }
             Instruction::Suspend(is_suspended) => {
                 self.is_suspended.store(is_suspended, Ordering::Relaxed);
                 lock(&self.guard).iter().for_each(|guard| guard.suspend(is_suspended));

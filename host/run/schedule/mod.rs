@@ -142,6 +142,10 @@ impl Schedule {
         (this, begin)
     }
 
+    pub fn into_state(self) -> State {
+        self.state
+    }
+
     pub fn state(&self) -> &State {
         &self.state
     }

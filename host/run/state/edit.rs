@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Halt, Item};
 use crate::worktree::{Change, Delivery, History, MergeResult, MergeResults, Reverted};
 
 #[derive(Debug, Default, Clone)]
@@ -26,13 +27,19 @@ pub struct MergeEnd {
     /// As the caller gave them.
     pub indexes: Option<BTreeSet<usize>>,
     pub check: Option<String>,
+    pub timeout_seconds: Option<f64>,
     pub union: Vec<String>,
+    pub branch: Option<String>,
+    pub message: Option<String>,
     /// The items that it decided on.
     pub outcomes: Vec<(usize, MergeResult)>,
     /// Whether there was a check, which what it merged has passed.
     pub checked: bool,
     /// How the check fails with every item, if several are blamed.
     pub together: Option<String>,
+    /// The items whose conflict is with the lack of the user's uncommitted work.
+    pub dependent: BTreeSet<usize>,
+    pub repaired: Option<Repaired>,
     /// Files that an interrupted merge had written before its items were discarded.
     pub written: Vec<String>,
     /// The folders in the record with merged items' ignored files, whose paths something else had written.
@@ -42,6 +49,16 @@ pub struct MergeEnd {
     /// Of a run without worktrees.
     pub reverted: Option<Reverted>,
     pub failure: Option<MergeFailure>,
+}
+
+/// What a repair did.
+#[derive(Debug, Default, Clone, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Repaired {
+    /// The items that it redid, or in a dry run would redo.
+    pub indexes: BTreeSet<usize>,
+    /// Why it did not get to the rest.
+    pub halt: Option<Halt>,
 }
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -57,6 +74,7 @@ pub enum Aim {
 #[serde(rename_all = "snake_case")]
 pub enum MergeFailure {
     Cancelled,
+    RepairCancelled,
     Interrupted,
     Error(String),
 }
@@ -94,6 +112,8 @@ impl Edit {
         self.merge = Some(match outcome {
             MergeResult::Stays { .. } => return,
             MergeResult::Conflict { .. } if self.merge.as_ref().is_some_and(MergeResult::is_partial) => return,
+            // It was to go to a second place, and is still in the first.
+            _ if outcome.is_left_out() && self.merge.as_ref().is_some_and(MergeResult::is_merged) => return,
             MergeResult::Unchanged if !self.landed.is_empty() => {
                 self.delivered.clone().map_or(MergeResult::Merged, MergeResult::Delivered)
             }
@@ -119,7 +139,27 @@ impl Edit {
     }
 }
 
+impl Item {
+    /// From nothing, which no item may that has a part of its work merged.
+    pub fn can_start_again(&self) -> bool {
+        self.edit.as_ref().is_none_or(|edit| edit.landed.is_empty())
+            && !self.merge().is_some_and(MergeResult::is_partial)
+    }
+
+    /// Whether a repair would redo it, after a merge with this outcome.
+    pub fn is_repairable(&self, outcome: Option<&MergeResult>) -> bool {
+        outcome.is_some_and(MergeResult::is_left_out)
+            && self.can_start_again()
+            && !self.is_repaired()
+            && !self.status.is_waiting()
+    }
+}
+
 impl MergeEnd {
+    pub fn repair_halt(&self) -> Option<&Halt> {
+        self.repaired.as_ref()?.halt.as_ref()
+    }
+
     /// Gives those that are news. Only the completion of an interrupted call knows what part of an item it has left, so
     /// the next try's conflict does not replace that.
     pub fn add(&mut self, outcomes: &MergeResults) -> MergeResults {

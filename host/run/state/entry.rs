@@ -35,6 +35,11 @@ pub enum Entry {
     Merging {
         stage: String,
     },
+    /// The turn that has just begun is a part of the merge, and does these items again on its result.
+    Repairing {
+        indexes: Vec<usize>,
+        stage: String,
+    },
     Merge {
         index: usize,
         outcome: MergeResult,
@@ -207,7 +212,9 @@ impl Entry {
             | Self::Usage { index, .. }
             | Self::Change { index, .. }
             | Self::Merge { index, .. } => is_item(index),
-            Self::Begin(Begin { again: indexes, .. }) | Self::Spared { indexes } => indexes.iter().all(is_item),
+            Self::Begin(Begin { again: indexes, .. }) | Self::Spared { indexes } | Self::Repairing { indexes, .. } => {
+                indexes.iter().all(is_item)
+            }
             Self::MergeEnd(end) => end.outcomes.iter().all(|(index, _)| is_item(index)),
             _ => true,
         }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::clock::{now_ms, seconds};
-pub use self::edit::{Aim, Edit, MergeEnd, MergeFailure};
+pub use self::edit::{Aim, Edit, MergeEnd, MergeFailure, Repaired};
 pub use self::entry::{Answer, Begin, Conversation, End, Entry, Holdup, Redo, Report, Start};
 pub use self::halt::{Cap, Halt, StopReason};
 pub use self::item::{Item, Step};
@@ -54,7 +54,7 @@ pub struct State {
     /// What holds back every start of an active run.
     pub waiting_on: Option<Holdup>,
     pub notes: Vec<String>,
-    /// What a merge is doing. The phase stays as the run left it.
+    /// What a merge is doing. The phase stays as the run left it, but for the turns of a repair.
     pub merging: Option<String>,
     /// Until the next merge or resume.
     pub last_merge: Option<Arc<MergeEnd>>,
@@ -208,6 +208,12 @@ impl State {
             Entry::Merging { stage } => {
                 self.abandon();
                 (self.merging, self.last_merge, self.is_abandoned) = (Some(stage), None, false);
+            }
+            Entry::Repairing { indexes, stage } => {
+                self.merging = Some(stage);
+                for index in indexes {
+                    Arc::make_mut(self.items[index - 1].steer.get_or_insert_default()).is_repaired = true;
+                }
             }
             Entry::Merge { index, outcome } => self.items[index - 1].merged(outcome),
             Entry::MergeEnd(end) => (self.merging, self.last_merge) = (None, Some(end)),

@@ -17,6 +17,8 @@ pub struct Steer {
     pub handed_on: Option<Arc<String>>,
     /// Why a merge left out the work that it had at its latest redo.
     pub left_out: Option<MergeResult>,
+    /// That redo is a merge's repair, of which it gets one.
+    pub is_repaired: bool,
     /// The messages that have followed the task, of which the last is the present one.
     pub follow_ups: Vec<Arc<String>>,
     /// The answer that the present one follows.
@@ -26,6 +28,10 @@ pub struct Steer {
 impl Item {
     pub fn is_fresh(&self) -> bool {
         self.steer.as_ref().is_some_and(|steer| steer.is_fresh)
+    }
+
+    pub fn is_repaired(&self) -> bool {
+        self.steer.as_ref().is_some_and(|steer| steer.is_repaired)
     }
 
     pub fn is_followed_up(&self) -> bool {

@@ -114,11 +114,13 @@ pub const MERGE: &[Param] = &[
         "Limit per check; 0 = none. Default: 10 times a passing one, at least 300",
     ),
     optional("union", Kind::Texts, "Globs of files that keep both sides' lines, such as CHANGELOG.md"),
-    optional("branch", Kind::Text, "Commit each item to this branch, not to the files. {{item.dir}} etc. give several"),
+    optional("branch", Kind::Text, "Commit each item to this branch instead. {{item.dir}} etc. give several"),
     optional("message", Kind::Text, "For the commits; may use {{item}}. Equal messages share a commit"),
     optional("repair", Kind::Switch, "Redo what is left out on the merged result, and merge that too"),
+    Param { help: "For repair", ..MAX_COST },
+    Param { help: "For repair", ..MAX_TOKENS },
     optional("dry_run", Kind::Switch, "Show what would land, and change nothing"),
-    optional("discard", Kind::Switch, "Drop the unmerged changes (all, or of indexes) and merge nothing"),
+    optional("discard", Kind::Switch, "Only drop the unmerged changes (all, or of indexes)"),
     optional("revert", Kind::Switch, "Take merged items (all, or indexes) back out of the working tree"),
 ];
 

@@ -1,26 +1,46 @@
 //! Merges the chosen items, with the processes that a check of the result needs.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::Merger;
 use super::request::choose;
 use crate::config;
 use crate::process::{Ending, Launch};
 use crate::run::attempt::{failure, run_setup, script};
-use crate::run::state::seconds;
+use crate::run::options::MergeOptions;
+use crate::run::state::{Item, seconds};
 use crate::template::{Role, without_items};
-use crate::worktree::{Check, Edits, Findings, Mapping, Merge, Preparation, Recorder, Worktree};
+use crate::worktree::{Check, Edits, Findings, Mapping, Merge, MergeResult, Preparation, Recorder, Worktree};
 
 impl Merger<'_> {
-    pub(super) fn merge(&self, store: &Edits, record: Recorder) -> Result<Findings> {
-        let (histories, unchanged) = choose(self.journal.borrow().state, self.options);
-        let candidates = histories.iter().map(|history| store.further(history)).collect::<Result<Vec<_>>>()?;
-        if candidates.is_empty() {
-            return record(&unchanged).map(|()| Findings::default());
+    /// A repair's `wave` takes the place of the items that the caller chose.
+    pub(super) fn merge(&self, store: &Edits, wave: Option<&BTreeSet<usize>>, record: Recorder) -> Result<Findings> {
+        let options = MergeOptions { indexes: wave.or(self.options.indexes.as_ref()).cloned(), ..self.options.clone() };
+        let (histories, mut decided) = choose(self.journal.borrow().state, &options);
+        let (mut candidates, mut parcels) = (Vec::new(), Vec::new());
+        if let Some(targets) = &self.targets {
+            for history in histories {
+                let edit = self.journal.borrow().state.item(history.index).edit.clone().unwrap_or_default();
+                ensure!(
+                    edit.in_checkout().is_none(),
+                    "item {} is merged into your files, so nothing was committed. Take it out with revert first, or \
+                     leave it out with indexes.",
+                    history.index
+                );
+                parcels.push(targets.parcel(&self.record, history, edit.is_settled())?);
+            }
+        } else {
+            let (able, stuck) = store.for_checkout(&histories)?;
+            candidates = able;
+            decided.extend(stuck);
+        }
+        if candidates.is_empty() && parcels.is_empty() {
+            return record(&decided).map(|()| Findings::default());
         }
         let setup = |text: &str, mapping: &Mapping| {
             self.announce("setting up a worktree for the check".into());
@@ -40,16 +60,32 @@ impl Merger<'_> {
             proceed: &|| self.proceed(),
             run: &setup,
         };
-        let key = serde_json::json!([self.check, self.options.timeout_seconds, preparation.setup]).to_string();
+        // Each wave starts from a tree that the one before has checked.
+        let session = wave.map(|_| self.session.to_string());
+        let key = serde_json::json!([
+            self.check,
+            options.timeout_seconds,
+            preparation.setup,
+            options.branch.is_some(),
+            session
+        ]);
+        let has_begun = || {
+            let has_begun = |item: &Item| item.is_repaired() || item.merge().is_some_and(MergeResult::is_merged);
+            self.journal.borrow().state.items().any(|(_, item)| has_begun(item))
+        };
+        let may_blame_all = parcels.iter().any(|it| it.branch != parcels[0].branch) || (options.repair && has_begun());
+        let is_kept = options.dry_run || wave.is_some();
+        let check = Check { preparation, key: key.to_string(), run: &check, is_kept, may_blame_all };
         let merge = Merge {
             candidates: &candidates,
-            union: &self.options.union,
-            check: self.check.is_some().then_some(Check { preparation, key, run: &check }),
-            dry_run: self.options.dry_run,
+            union: &options.union,
+            check: self.check.is_some().then_some(check),
+            dry_run: options.dry_run,
             proceed: &|| self.proceed(),
         };
-        let findings = store.merge(&merge, record)?;
-        record(&unchanged).map(|()| findings)
+        let findings =
+            if parcels.is_empty() { store.merge(&merge, record) } else { store.deliver(&parcels, &merge, record) }?;
+        record(&decided).map(|()| findings)
     }
 
     /// Why it failed, if it did.

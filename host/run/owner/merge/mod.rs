@@ -1,9 +1,12 @@
 //! One merge, from its `Merging` to its `MergeEnd`.
 
 mod check;
+mod repair;
 mod request;
+mod target;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
@@ -11,6 +14,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 pub use self::request::check_merge;
 use self::request::{aim, check_indexes, check_of, choose};
+use self::target::Targets;
 use super::edits::{self, Journal};
 use super::link::Word;
 use super::{Owner, Parting, RUN_ID, checkout};
@@ -33,6 +37,10 @@ struct Merger<'a> {
     shell: Shell,
     options: &'a MergeOptions,
     check: Option<String>,
+    /// None for a merge into the files.
+    targets: Option<Targets>,
+    /// Tells this call's verdicts from another's.
+    session: uuid::Uuid,
 }
 
 pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
@@ -41,7 +49,7 @@ pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
     let spec = spec.revised(&state.controls);
     let is_cluster =
         |name: &str| settings.launchers.get(name).is_some_and(|it| matches!(it.kind, LauncherKind::Slurm(_)));
-    let check = check_of(&spec, options);
+    let (check, targets) = (check_of(&spec, options), Targets::parse(&spec, options)?);
     let name = spec.launcher.as_deref().filter(|name| check.is_some() && !is_cluster(name));
     let (launcher, shell) = (Launcher::prepare(env, settings, name)?, Launcher::shell(env, settings, name)?);
     let guard = owner.start_guard(&spec, &writer, None, 1)?;
@@ -50,17 +58,21 @@ pub fn merge(owner: &Owner, options: &MergeOptions) -> Result<Parting> {
     journal.append(vec![Entry::Merging { stage: "merging".into() }])?;
     owner.say(&Word::Begun { offset: journal.writer.length });
     let journal = RefCell::new(journal);
-    Merger { owner, record, journal, guard: guard.clone(), launcher, shell, options, check }.drive();
+    let session = uuid::Uuid::new_v4();
+    Merger { owner, record, journal, guard: guard.clone(), launcher, shell, options, check, targets, session }.drive();
     Ok(owner.release(writer, guard))
 }
 
 impl Merger<'_> {
     fn drive(self) {
-        let MergeOptions { indexes, check, union, dry_run, .. } = self.options;
-        let (indexes, check, union, aim) = (indexes.clone(), check.clone(), union.clone(), aim(self.options));
-        let end = RefCell::new(MergeEnd { dry_run: *dry_run, aim, indexes, check, union, ..MergeEnd::default() });
-        let result = catch_unwind(AssertUnwindSafe(|| self.work(&end))).unwrap_or_else(|_| Err(anyhow!(BUG)));
+        let MergeOptions { indexes, check, timeout_seconds, union, branch, message, dry_run, .. } =
+            self.options.clone();
+        let aim = aim(self.options);
+        let mut end =
+            MergeEnd { dry_run, aim, indexes, check, timeout_seconds, union, branch, message, ..MergeEnd::default() };
+        let result = catch_unwind(AssertUnwindSafe(|| self.work(&mut end))).unwrap_or_else(|_| Err(anyhow!(BUG)));
         let failure = result.err().map(|error| match self.owner.steering.stop.get() {
+            Some(Halt::Cancelled) if self.options.repair => MergeFailure::RepairCancelled,
             Some(Halt::Cancelled) if !self.record.has_loose_ends() => MergeFailure::Cancelled,
             Some(_) => MergeFailure::Interrupted,
             None => MergeFailure::Error(format!("{error:#}")),
@@ -69,29 +81,40 @@ impl Merger<'_> {
         if self.guard.was_killed() {
             end_marked(RUN_ID, &self.record.spec.id);
         }
-        self.append(Entry::MergeEnd(Arc::new(MergeEnd { failure, ..end.into_inner() })));
+        self.append(Entry::MergeEnd(Arc::new(MergeEnd { failure, ..end })));
     }
 
-    fn work(&self, end: &RefCell<MergeEnd>) -> Result<()> {
-        let MergeOptions { dry_run, discard, .. } = *self.options;
+    fn work(&self, end: &mut MergeEnd) -> Result<()> {
         if self.record.spec.base.is_none() {
-            end.borrow_mut().reverted = Some(self.revert_in_place()?);
+            end.reverted = Some(self.revert_in_place()?);
             return Ok(());
         }
-        let run = &self.record;
+        self.pass(None, end)?;
+        if self.options.repair { self.repair(end) } else { Ok(()) }
+    }
+
+    /// Anew for each pass, since a repair's turns take new bases.
+    fn open(&self) -> Result<Option<Edits>> {
+        let runner = self.guard.chores(edits::git_limit(self.options.timeout_seconds.and_then(config::unless_zero)));
+        let mut store = edits::open(&self.record, runner, &mut self.journal.borrow_mut())?;
+        store.as_mut().filter(|_| self.targets.is_some()).map_or(Ok(()), Edits::know_base)?;
+        Ok(store)
+    }
+
+    /// Deals with the items that the caller chose, or with a `wave` of a repair.
+    fn pass(&self, wave: Option<&BTreeSet<usize>>, end: &mut MergeEnd) -> Result<()> {
+        let (MergeOptions { dry_run, discard, .. }, run) = (self.options.clone(), &self.record);
         // Discarding is the one way to be rid of a run whose repository has been deleted.
         let is_gone = run.spec.base.as_ref().is_some_and(|base| !base.git_dir.is_dir());
-        let runner = self.guard.chores(edits::git_limit(self.options.timeout_seconds.and_then(config::unless_zero)));
-        let store = if discard && is_gone { None } else { edits::open(run, runner, &mut self.journal.borrow_mut())? };
+        let store = if discard && is_gone { None } else { self.open()? };
+        let mut done = BTreeSet::new();
         let record = &mut |outcomes: &MergeResults| {
-            let outcomes = &end.borrow_mut().add(outcomes);
+            let outcomes = &end.add(outcomes);
+            done.extend(outcomes.iter().filter(|(_, outcome)| outcome.is_done()).map(|(index, _)| *index));
             if dry_run { Ok(()) } else { self.journal.borrow_mut().outcomes(store.as_ref(), outcomes) }
         };
         match (aim(self.options), &store) {
-            (Aim::Discard, store) => {
-                let written = self.discard(store.as_ref().filter(|_| !dry_run), record)?;
-                end.borrow_mut().written = written;
-            }
+            (Aim::Discard, store) => end.written = self.discard(store.as_ref().filter(|_| !dry_run), record)?,
             (aim, Some(store)) => {
                 let _turn = self.take_turn(store)?;
                 if !dry_run {
@@ -100,12 +123,13 @@ impl Merger<'_> {
                 if aim == Aim::Revert {
                     self.revert(store, record)?;
                 } else {
-                    let Findings { has_passed, together } = self.merge(store, record)?;
-                    let mut end = end.borrow_mut();
-                    (end.checked, end.together) = (has_passed, together);
+                    let Findings { has_passed, together, dependent } = self.merge(store, wave, record)?;
+                    end.checked = if done.is_empty() { end.checked } else { has_passed };
+                    end.together = together;
+                    end.dependent.extend(dependent);
                 }
                 if !dry_run {
-                    self.follow_up(store, &mut end.borrow_mut())?;
+                    self.follow_up(store, &done, end)?;
                 }
             }
             (_, None) => {}
@@ -117,9 +141,9 @@ impl Merger<'_> {
     }
 
     /// Sees to what the outcomes leave open: a reverted item's ref, and the ignored files that are not where they seem.
-    fn follow_up(&self, store: &Edits, end: &mut MergeEnd) -> Result<()> {
+    fn follow_up(&self, store: &Edits, done: &BTreeSet<usize>, end: &mut MergeEnd) -> Result<()> {
         let journal = self.journal.borrow();
-        for (index, _) in end.outcomes.iter().filter(|(_, outcome)| outcome.is_done()) {
+        for index in done {
             if let Some(change) = journal.state.item(*index).unmerged() {
                 store.remember(*index, &change.commit)?;
                 end.output_stays |= store.has_output(*index);
