@@ -29,6 +29,7 @@ const CASES: &[Case] = &[
     ("adapter", overheads::adapter),
     ("snapshot", checkout::snapshot),
     ("worktree", worktrees::worktree),
+    ("branch", worktrees::branch),
     ("prepare", worktrees::prepare),
 ];
 

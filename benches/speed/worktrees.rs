@@ -2,7 +2,7 @@
 
 use crate::Options;
 use crate::measure::{Turn, interleave, report, report_ratio, sandbox, timed};
-use crate::support::{Run, Sandbox, json};
+use crate::support::{Run, Sandbox, Server, Value, json, merged};
 
 const FILES: usize = 10_000;
 const ITEMS: usize = 500;
@@ -20,30 +20,36 @@ fn kilobytes(du: &str) -> f64 {
     du.lines().filter_map(|line| line.split('\t').next()?.parse::<f64>().ok()).sum()
 }
 
-pub fn worktree(options: &Options) {
+/// With the kilobytes of its checkout.
+fn repository() -> (Sandbox, f64) {
     let sandbox = sandbox();
     for number in 0..FILES {
         sandbox.write(name(number), format!("one of the lines of file {number}\n").repeat(64));
     }
     let checkout = kilobytes(&sandbox.sh("du -sk ."));
-    sandbox.sh("git init -q; git add .; git -c gc.auto=0 -c user.name=b -c user.email=b@localhost commit -qm all");
-    sandbox.sh("git gc -q");
+    sandbox.sh("git init -q; git config user.name b; git config user.email b@localhost");
+    sandbox.sh("git add .; git -c gc.auto=0 commit -qm all; git gc -q");
+    (sandbox, checkout)
+}
 
+/// On a slow machine, one call would outlast the client's patience.
+fn to_the_end(server: &mut Server, tool: &str, call: Value) -> Run {
+    let mut run = Run(server.json(tool, merged(call, json!({"wait_seconds": 0}))));
+    while run.is_active() {
+        run = Run(server.json("get_run", json!({"run_id": run.id(), "wait_seconds": 60})));
+    }
+    run
+}
+
+pub fn worktree(options: &Options) {
+    let (sandbox, checkout) = repository();
     let (mut server, mut disk, mut merges) = (sandbox.server(), Vec::new(), Vec::new());
     let list = server.list((0..ITEMS).map(name));
     // One late item weighs every worktree, with the patches and git's indexes.
     let command = format!("echo edited >>$item; [ $PAR5_INDEX != {} ] || du -sk .. >~/du || :", ITEMS - 5 * SLOTS);
     let ours: Turn = Box::new(|| {
-        let call =
-            json!({"list_id": list, "command": command, "worktree": true, "concurrency": SLOTS, "wait_seconds": 0});
-        let (seconds, run) = timed(|| {
-            // On a slow machine, one call would outlast the client's patience.
-            let mut run = Run(server.json("run_shell_across_list", call));
-            while run.is_active() {
-                run = Run(server.json("get_run", json!({"run_id": run.id(), "wait_seconds": 60})));
-            }
-            run
-        });
+        let call = json!({"list_id": list, "command": command, "worktree": true, "concurrency": SLOTS});
+        let (seconds, run) = timed(|| to_the_end(&mut server, "run_shell_across_list", call));
         run.assert_all_ok();
         disk.push(kilobytes(&sandbox.read("../home/du")) / checkout);
         merges.push(timed(|| server.text("merge_run", json!({"run_id": run.id()}))).0);
@@ -60,6 +66,35 @@ pub fn worktree(options: &Options) {
     report_ratio("time an item, over that of `git worktree add` and `remove`", &times[0], &times[1]);
     report("disk in use, in checkouts", disk);
     report("seconds to merge the 500", merges);
+}
+
+/// One run serves every turn, and each turn takes back what it merged.
+pub fn branch(options: &Options) {
+    let (sandbox, _) = repository();
+    let mut server = sandbox.server();
+    let list = server.list((0..ITEMS).map(name));
+    let call = json!({"list_id": list, "command": "echo edited >>$item", "worktree": true, "concurrency": SLOTS});
+    let run = to_the_end(&mut server, "run_shell_across_list", call);
+    run.assert_all_ok();
+    let merge = |options: Value| {
+        let mut server = sandbox.server();
+        timed(|| to_the_end(&mut server, "merge_run", merged(json!({"run_id": run.id()}), options))).0
+    };
+    let indexes: Vec<_> = (1..=ITEMS).collect();
+    let to_branch: Turn = Box::new(|| {
+        let seconds = merge(json!({"indexes": indexes, "branch": "edits"}));
+        assert_eq!(sandbox.sh("git rev-list HEAD..edits; git branch -qD edits").lines().count(), ITEMS);
+        seconds
+    });
+    let to_files: Turn = Box::new(|| {
+        let seconds = merge(json!({"indexes": indexes}));
+        assert_eq!(sandbox.sh("git status --porcelain").lines().count(), ITEMS);
+        merge(json!({"revert": true}));
+        seconds
+    });
+    let times = interleave(options.rounds.min(3), &mut [to_branch, to_files]);
+    report("500 items on 10,000 files: seconds to commit them to a branch", times[0].clone());
+    report_ratio("time, over that of a merge into the files", &times[0], &times[1]);
 }
 
 pub fn prepare(options: &Options) {

@@ -4,13 +4,12 @@ use super::{APPEND, small};
 use crate::support::{BINARY, Value, assert_has, json};
 
 #[test]
-fn a_conflict_is_answered_with_union_or_a_redo_that_keeps_the_runs_limits() {
+fn a_conflict_is_answered_with_union_or_a_repair_of_the_same_call() {
     let mut server = small().fake_claude("echo $item >>log; answer ok").server();
     server.sandbox.write(".git/info/exclude", "started");
-    let options = json!({"worktree": true, "max_cost_usd": 5, "timeout_seconds": 0});
-    let run = server.agent("claude", "{{item}}", ["one", "two"], options);
-    let reply = server.text("merge_run", json!({"run_id": run.id()}));
-    for part in ["union=[\"log\"]", "max_cost_usd=5", "timeout_seconds=0"] {
+    let run = server.agent("claude", "{{item}}", ["one", "two"], json!({"worktree": true}));
+    let reply = server.text("merge_run", json!({"run_id": run.id(), "check": "test -f a"}));
+    for part in [r#"union=["log"], check="test -f a")"#, r#"repair=true, check="test -f a")"#] {
         assert_has(&reply, part);
     }
     assert_eq!(server.merge(&run, json!({"union": ["log"]})), ["merged", "merged"]);
@@ -59,7 +58,7 @@ fn cancelling_a_merge_says_that_it_was_the_merge() {
 }
 
 #[test]
-fn a_terminals_redo_command_keeps_the_columns_and_its_exit_status_says_what_is_left_out() {
+fn a_terminals_repair_command_works_and_its_exit_status_says_what_is_left_out() {
     let sandbox = small();
     std::os::unix::fs::symlink(BINARY, sandbox.root.join("bin/par5-mcp")).unwrap();
     sandbox.write("../tmp/rows.csv", "file,text\na,one\na,two\nb,three\nc,four\n");
@@ -69,12 +68,10 @@ fn a_terminals_redo_command_keeps_the_columns_and_its_exit_status_says_what_is_l
     let reply = String::from_utf8(merge(&["--indexes", "1-3", "--check", "! grep three b"]).stdout).unwrap();
     assert_eq!(merge(&["--indexes", "4"]).status.code(), Some(0));
     assert_eq!(merge(&["--discard", "--indexes", "2", "--dry-run"]).status.code(), Some(0));
+    assert_has(&String::from_utf8_lossy(&merge(&["--repair"]).stderr), "Give that check again");
 
-    let redo = reply[reply.find("par5-mcp run").expect(&reply)..].lines().next().unwrap();
-    let planned = sandbox.sh(&redo.replacen("run", "run --dry-run", 1));
-    for part in ["2 commands would run in worktrees of ", "echo two >>a", "echo three >>b"] {
-        assert_has(&planned, part);
-    }
-    merge(&["--discard", "--indexes", "2"]);
+    let repair = reply.lines().find(|line| line.contains("--repair")).expect(&reply).split_once(": ").unwrap().1;
+    assert_has(&sandbox.sh(&format!("{repair} || echo exit $?")), &format!("redo {} --indexes 3\n", &id[..8]));
+    assert_eq!(sandbox.sh("tail -qn2 a b"), "one\ntwo\nb8\nb9\n");
     assert_eq!(merge(&[]).status.code(), Some(1));
 }

@@ -128,3 +128,65 @@ fn kills_during_a_merge_or_its_revert_lose_no_edit_and_double_no_line() {
     assert_eq!(sandbox.git_state(), before);
     sandbox.assert_no_worktree();
 }
+
+#[test]
+fn kills_during_a_merge_to_branches_make_no_commit_twice() {
+    // Some kills come just before the branches move, and some just after.
+    let git = r#"real=$(readlink ~/git); case "$*" in *--create-reflog*) ;; *) exec "$real" "$@";; esac
+        moment=$(cat ~/moment); [ $moment = before ] || "$real" "$@" || exit; echo >>~/moves
+        [ $moment = never ] || sleep 600"#;
+    let (sandbox, mut random) = (small().with_identity(), random());
+    sandbox.sh("mv ../bin/git ~/git; echo mine >>a");
+    let sandbox = sandbox.script("git", git);
+    let (before, mut server) = (sandbox.checkout_state(), sandbox.server());
+    let items: Vec<_> = (1..=12).map(|number| format!("d{}/{number}", number % 3)).collect();
+    let run = server.isolated("mkdir ${item.dir}; echo $item >$item", &items, json!({"concurrency": 2}));
+    let options = json!({"run_id": run.id(), "branch": "fix/{{item.dir}}", "check": "test -f log"});
+    for (round, moment) in ["never", "before", "after"].repeat(3).into_iter().enumerate() {
+        sandbox.sh(&format!("echo {moment} >~/moment; : >~/moves"));
+        // Each round names one more, so that each has something to commit.
+        let indexes: Vec<_> = (1..=round + 3).collect();
+        server.json("merge_run", merged(options.clone(), json!({"wait_seconds": 0, "indexes": indexes})));
+        if moment == "never" {
+            std::thread::sleep(Duration::from_millis(random.u64(..800)));
+        } else {
+            sandbox.until_lines("../home/moves", 1);
+        }
+        server = crash(server, &mut random);
+        server.finish(run.id());
+    }
+    sandbox.sh("echo never >~/moment");
+    let run = server.run("merge_run", options);
+    let log = sandbox.sh("git log --branches ^main --format='%H %s'");
+    assert_eq!(log.lines().count(), items.len(), "{log}");
+    for (commit, item) in run.column("commit").iter().zip(&items) {
+        assert!(log.contains(&format!("{commit} Update {item}\n")), "{item} is not at {commit}:\n{log}");
+    }
+    assert_eq!(sandbox.checkout_state(), before);
+    sandbox.assert_no_worktree();
+}
+
+#[test]
+fn kills_during_a_repair_lose_no_item_and_double_none() {
+    for (place, read) in [(json!({"branch": "fix"}), "git show fix:log"), (json!({}), "cat log")] {
+        let (sandbox, mut random) = (small().with_identity(), random());
+        let mut server = sandbox.server();
+        let run = server.isolated("sed -i \"s/$/ $item/\" log; echo >>~/ran", numbers(6), json!({"concurrency": 2}));
+        let options = merged(json!({"run_id": run.id(), "repair": true, "check": "test -f log"}), place);
+        for _ in 0..8 {
+            let ran = sandbox.read("../home/ran").len();
+            server.json("merge_run", merged(options.clone(), json!({"wait_seconds": 0})));
+            if random.bool() {
+                until("an item runs", || sandbox.read("../home/ran").len() > ran || !server.get(run.id()).is_active());
+            }
+            std::thread::sleep(Duration::from_millis(random.u64(..300)));
+            server = crash(server, &mut random);
+            server.finish(run.id());
+        }
+        assert_eq!(server.run("merge_run", options.clone()).column("merge"), ["merged"; 6]);
+        assert_eq!(sandbox.sh(read), "log 1 2 3 4 5 6\n");
+        let commits = if options["branch"].is_null() { "0\n" } else { "6\n" };
+        assert_eq!(sandbox.sh("git rev-list --count --branches ^main"), commits);
+        sandbox.assert_no_worktree();
+    }
+}

@@ -54,7 +54,7 @@ fn forty_items_become_one_passing_change_beside_the_users_own_work() {
 }
 
 #[test]
-fn a_conflict_is_redone_on_the_new_base_with_the_calls_in_the_reply() {
+fn a_conflict_can_be_redone_as_a_new_run_on_the_new_base() {
     let sandbox = small();
     let mut server = sandbox.server();
     let run = server.isolated("echo $item >>log", ["one", "two"], json!({}));

@@ -1,6 +1,7 @@
 //! Items in worktrees, and the merge of their changes, with real git.
 
 mod advice;
+mod branches;
 mod copies;
 mod crashes;
 mod filters;
@@ -11,6 +12,7 @@ mod letter_case;
 mod merging;
 mod newest_git;
 mod projects;
+mod repairs;
 mod repositories;
 mod resuming;
 mod reverting;
