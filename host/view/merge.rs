@@ -216,7 +216,7 @@ fn branches(end: &MergeEnd) -> Vec<(&String, Vec<usize>)> {
     }))
 }
 
-fn named(indexes: &[usize]) -> String {
+pub(super) fn named(indexes: &[usize]) -> String {
     format!("{} ({})", plural(indexes.len(), "item"), ranges(indexes, 200))
 }
 

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::View;
 use super::groups::group;
-use super::text::{line, ranges};
+use super::merge::named;
+use super::text::line;
 use crate::run::{Halt, MergeEnd};
 use crate::worktree::MergeResult;
 
@@ -18,8 +19,11 @@ impl View<'_> {
     pub(super) fn merge_advice(&self, end: &MergeEnd, left_out: &Outcomes) -> String {
         let together = end.together.as_ref().map(|why| format!("They may need each other. With all applied: {why}"));
         let dependent = (!end.dependent.is_empty()).then(|| {
-            let indexes = ranges(&Vec::from_iter(end.dependent.iter().copied()), 200);
-            format!("Your uncommitted work goes in no commit, and {indexes} cannot do without it. Commit it first, or merge those into your files.")
+            format!(
+                "{} cannot do without your uncommitted work, which goes in no commit. Merge them with no branch, or \
+                 commit that work and redo them for a new branch.",
+                named(&Vec::from_iter(end.dependent.iter().copied()))
+            )
         });
         let others: Vec<_> = left_out.iter().copied().filter(|(index, _)| !end.dependent.contains(index)).collect();
         let mut lines = vec![together, dependent, self.union_advice(end, &others)];

@@ -37,7 +37,7 @@ fn each_item_is_a_commit_of_the_users_and_the_checkout_is_untouched() {
     assert_eq!(sandbox.branches(), ["main"]);
     assert_eq!(
         server.text("merge_run", call.clone()),
-        "Committed 2 items (1-2) to the branch fix, +2 -0. The check passes. 1 item (3) changed no file.\n"
+        "Committed 2 items (1-2) to the branch fix, +2 -0. The check passes. 1 item (3) changed no file."
     );
     assert_eq!(
         sandbox.sh("git log --reverse --format='%s, %an <%ae>, %cn' --numstat main..fix"),
@@ -56,17 +56,22 @@ fn each_item_is_a_commit_of_the_users_and_the_checkout_is_untouched() {
 }
 
 #[test]
-fn an_item_that_needs_uncommitted_work_is_a_conflict_even_in_a_union() {
+fn uncommitted_work_stays_out_of_a_union_and_an_item_that_needs_it_is_a_conflict() {
     let sandbox = small().with_identity();
-    sandbox.sh("echo mine >>log; echo mine >draft");
+    sandbox.sh("echo mine >>log; echo mine >draft; echo mine >notes");
     let mut server = sandbox.server();
-    let run = server.scripts(&["echo one >>draft", "echo two >>log", "echo three >>a"]);
+    let run = server.scripts(&["echo one >>draft", "echo two >>notes", "echo three >>log"]);
     let call = json!({"run_id": run.id(), "branch": "fix", "union": ["log", "draft"], "repair": true});
-    assert_has(&server.text("merge_run", call), "Your uncommitted work goes in no commit, and 1-2 cannot do without");
+    assert_has(&server.text("merge_run", call), "2 items (1-2) cannot do without your uncommitted work");
     assert_eq!(server.get(run.id()).column("attempts"), ["1"; 3]);
-    assert_eq!(sandbox.sh("git diff --name-only main fix"), "a\n");
-    assert_eq!(server.merge(&run, json!({"union": ["log"]})), ["merged"; 3]);
-    assert_eq!(sandbox.sh("tail -qn1 draft log a"), "one\ntwo\na9\n");
+    assert_eq!(sandbox.sh("git diff --name-only main fix; git show fix:log"), "log\nlog\nthree\n");
+
+    assert_eq!(server.merge(&run, json!({"indexes": [1]})), ["merged", "conflict", "merged"]);
+    assert_eq!(sandbox.read("draft"), "mine\none\n");
+    sandbox.sh("git add notes; git commit -qm Notes");
+    server.run("redo_items", json!({"run_id": run.id()}));
+    assert_eq!(server.merge(&run, json!({"branch": "later"})), ["merged"; 3]);
+    assert_eq!(sandbox.sh("git show later:notes"), "mine\ntwo\n");
 }
 
 #[test]
@@ -188,7 +193,8 @@ fn a_follow_up_adds_only_its_further_change_and_a_named_item_can_go_to_a_second_
 #[test]
 fn the_manuals_migration_ends_in_one_pull_request_for_each_folder() {
     let files = "services/cart/api.py services/cart/db.py services/tax/rates.py";
-    let agent = r#"rm started; file=${item##* in }; file=${file%%.py*}.py; sed -i 's/warn(/warning(/' $file
+    let agent = r#"rm started; file=$(echo "$item" | grep -o 'services/.*py' | head -n1)
+        sed -i 's/warn(/warning(/' $file
         sed -i "s/$/ ${file##*/}/" ${file%/*}/done; answer done"#;
     let sandbox = Sandbox::new()
         .repository(&format!(
