@@ -23,7 +23,7 @@ mod state;
 pub use engine::{Engine, Front, Listing, Preview, Resumed, Started, params};
 pub use owner::link::OWNER_ARGUMENT;
 pub use owner::own;
-pub use record::{Run, Source, Stream};
+pub use record::{Attempt, Run, Source, Stream};
 pub use state::{
     Account, Aim, Cap, Controls, Counts, Halt, Holdup, Item, MergeEnd, MergeFailure, Phase, Problem, ProblemKind,
     Repaired, Role, Spec, State, Status, Step, StopReason, Usage, Work, now_ms, seconds,

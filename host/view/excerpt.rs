@@ -21,7 +21,7 @@ pub struct Excerpt {
 
 impl Excerpt {
     /// The start and the end, where a program says what it does and how that went. `read` takes offset and length.
-    fn of(size: u64, most: usize, mut read: impl FnMut(u64, usize) -> Vec<u8>) -> Self {
+    pub(super) fn of(size: u64, most: usize, mut read: impl FnMut(u64, usize) -> Vec<u8>) -> Self {
         if size <= most as u64 {
             let text = printable(&read(0, size as usize));
             // An invalid byte takes three to show.

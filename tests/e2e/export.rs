@@ -79,18 +79,23 @@ fn an_export_has_output_that_a_reply_would_cut() {
     let whole = run.stdouts()[0].trim_end().to_owned();
     assert_eq!(export(&server, &run, "jsonl").parse::<Value>().unwrap()["output"], whole);
     assert_eq!(csv(&server, &run)[1].last(), Some(&whole));
-    assert_eq!(page_data(&export(&server, &run, "html"))["items"][0]["outputs"][0]["text"], whole);
+    assert_eq!(page_data(&export(&server, &run, "html"))["items"][0]["attempts"][0]["outputs"][0]["text"], whole);
 }
 
 #[test]
-fn the_page_has_every_attempt_and_survives_the_loss_of_the_output_files() {
+fn the_page_has_every_attempt_and_marks_output_that_is_gone() {
     let mut server = Server::start();
     let command = "echo '</script><!--'; [ -e $item ] || ! touch $item";
     let run = server.shell_with(command, ["a", "b"], json!({"retries": 1, "max_items": 1}));
     let data = page_data(&export(&server, &run, "html"));
-    let statuses: Vec<_> = data["attempts"].as_array().unwrap().iter().map(|attempt| &attempt[4]).collect();
-    assert_eq!(statuses, ["failed", "ok"]);
-    assert_eq!([&data["run"]["template"], &data["items"][1]["status"]], [command, "pending"]);
+    let attempts = &data["items"][0]["attempts"];
+    assert_eq!([&attempts[0]["status"], &attempts[1]["status"]], ["failed", "ok"]);
+    assert_eq!(attempts[0]["outputs"], json!([{"name": "stdout", "text": "</script><!--"}]));
+    assert_eq!([&data["run"]["asked"][0][1], &data["items"][1]["status"]], [command, "pending"]);
+
+    std::fs::remove_file(format!("{}/a~attempt1.stdout.txt", run["output_dir"].as_str().unwrap())).unwrap();
+    let data = page_data(&export(&server, &run, "html"));
+    assert_eq!(data["items"][0]["attempts"][0]["outputs"], json!([{"name": "stdout", "text": "", "gone": true}]));
 }
 
 #[test]

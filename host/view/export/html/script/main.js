@@ -1,0 +1,7 @@
+showHeader();
+showMerge();
+showTotals();
+showFailures();
+showTimeline();
+showTable();
+showFilters();
