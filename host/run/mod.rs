@@ -23,8 +23,8 @@ mod state;
 pub use engine::{Engine, Front, Listing, Preview, Resumed, Started, params};
 pub use owner::link::OWNER_ARGUMENT;
 pub use owner::own;
-pub use record::{Attempt, Run, Source, Stream};
+pub use record::{Attempt, History, Run, Source, Span, Stream};
 pub use state::{
-    Account, Aim, Cap, Controls, Counts, Halt, Holdup, Item, MergeEnd, MergeFailure, Phase, Problem, ProblemKind,
-    Repaired, Role, Spec, State, Status, Step, StopReason, Usage, Work, now_ms, seconds,
+    Account, Aim, Begin, Cap, Controls, Counts, Halt, Holdup, Item, MergeEnd, MergeFailure, Phase, Problem,
+    ProblemKind, Repaired, Role, Spec, State, Status, Step, StopReason, Usage, Work, now_ms, seconds,
 };

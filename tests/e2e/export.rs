@@ -91,7 +91,7 @@ fn the_page_has_every_attempt_and_marks_output_that_is_gone() {
     let attempts = &data["items"][0]["attempts"];
     assert_eq!([&attempts[0]["status"], &attempts[1]["status"]], ["failed", "ok"]);
     assert_eq!(attempts[0]["outputs"], json!([{"name": "stdout", "text": "</script><!--"}]));
-    assert_eq!([&data["run"]["asked"][0][1], &data["items"][1]["status"]], [command, "pending"]);
+    assert_eq!([&data["run"]["options"]["command"], &data["items"][1]["status"]], [command, "pending"]);
 
     std::fs::remove_file(format!("{}/a~attempt1.stdout.txt", run["output_dir"].as_str().unwrap())).unwrap();
     let data = page_data(&export(&server, &run, "html"));

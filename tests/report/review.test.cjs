@@ -1,10 +1,9 @@
-// What the page says of merges, answers, attempts and agents. `.ci/steps/60-report` runs this.
+// What the page says of merges, answers, attempts and spending. `.ci/steps/60-report` runs this.
 const assert = require("node:assert/strict");
-const path = require("node:path");
 const { test } = require("node:test");
-const { Sandbox, column, figures, filter, focused, sortBy, texts } = require("./support.cjs");
+const { Sandbox, column, figures, filter, focused, sortBy, texts, transcript } = require("./support.cjs");
 
-const replay = (name) => `cat >/dev/null; cat '${path.join(__dirname, "../transcripts", name)}.stdout'`;
+const replay = (name) => `cat >/dev/null; cat <<'END'\n${transcript(name)}\nEND`;
 
 test("a merge's totals and what it left out come first, and lead to the items", async (context) => {
   const sandbox = new Sandbox(context).repository("echo old >index");

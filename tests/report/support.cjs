@@ -39,9 +39,9 @@ class Sandbox {
   }
 
   // An agent that is this script, with its prompt on stdin.
-  agent(name, script, adapter = "command") {
+  agent(name, script, adapter = "command", settings = "") {
     fs.writeFileSync(path.join(this.home, name), `#!/bin/sh\n${script}`, { mode: 0o755 });
-    const table = `[agents.${name}]\nadapter = "${adapter}"\nprogram = "${this.home}/${name}"\n`;
+    const table = `[agents.${name}]\nadapter = "${adapter}"\nprogram = "${this.home}/${name}"\n${settings}\n`;
     fs.appendFileSync(this.options.env.PAR5_CONFIG, table);
     return this;
   }
@@ -78,6 +78,7 @@ class Sandbox {
   }
 }
 
+const transcript = (name) => fs.readFileSync(path.join(__dirname, "../transcripts", `${name}.stdout`), "utf8");
 const texts = (page, selector) => page.locator(selector).allTextContents();
 const column = (page, name) => texts(page, `.row td[data-label="${name}"]`);
 const sortBy = (page, name) => page.locator("#items th").getByText(name, { exact: true }).click();
@@ -90,4 +91,4 @@ async function figures(page, within) {
   return Object.fromEntries(names.map((name, at) => [name, values[at]]));
 }
 
-module.exports = { Sandbox, column, figures, filter, focused, sortBy, texts };
+module.exports = { Sandbox, column, figures, filter, focused, sortBy, texts, transcript };

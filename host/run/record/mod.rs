@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 pub use self::answers::{Source, keep_answer, keep_answer_file};
 pub use self::folder::{Folder, Lock, Request};
-pub use self::history::Attempt;
+pub use self::history::{Attempt, History, Span};
 pub use self::outputs::{Outputs, Stream};
 pub use self::run::Run;
 pub use self::store::Store;

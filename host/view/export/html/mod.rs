@@ -10,6 +10,7 @@ use std::io::Write;
 use anyhow::Result;
 use serde_json::Value;
 
+use crate::run::History;
 use crate::view::View;
 
 const PAGE: &str = include_str!("page.html");
@@ -23,20 +24,22 @@ const SCRIPT: &str = concat!(
     include_str!("script/table.js"),
     include_str!("script/filters.js"),
     include_str!("script/timeline.js"),
+    include_str!("script/header.js"),
     include_str!("script/summary.js"),
     include_str!("script/main.js"),
 );
 
 impl View<'_> {
     pub(super) fn html(&self, out: &mut impl Write) -> Result<()> {
-        let (mut history, (fields, _)) = (self.run.history(self.now)?, self.answer_fields()?);
+        let (History { turns, attempts: mut history }, (fields, _)) =
+            (self.run.history(self.now)?, self.answer_fields()?);
         // A live run has moved on since its state was read.
         for (attempts, (_, item)) in history.iter_mut().zip(self.state.items()) {
             attempts.retain(|attempt| attempt.item.attempts <= item.attempts);
         }
         let page = PAGE.replace("/*STYLE*/", include_str!("page.css")).replace("/*SCRIPT*/", SCRIPT);
         let (before, after) = page.split_once("/*DATA*/").expect("the page has a place for its data");
-        write!(out, "{before}{{\"run\":{},\"items\":[", embedded(self.overview(&fields)))?;
+        write!(out, "{before}{{\"run\":{},\"items\":[", embedded(self.overview(&turns, &fields)))?;
         let most = self.share_of_output(&history);
         for (index, attempts) in (1..).zip(&history) {
             let item = self.page_item(index, attempts, &fields, most)?;

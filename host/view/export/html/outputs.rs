@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufReader, Read, SeekFrom};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -45,14 +45,19 @@ impl View<'_> {
         });
         let denied = Excerpt { text: printable(attempt.item.denied().join("\n").as_bytes()), ..Excerpt::default() };
         let answer = answer.clone().and_then(|answer| Output::new("answer", answer));
-        answer.into_iter().chain(printed).chain(Output::new("denied", denied)).collect()
+        let diff = self.earlier_patch(index, attempt).and_then(|path| diff(&path, false, most));
+        answer.into_iter().chain(printed).chain(Output::new("denied", denied)).chain(diff).collect()
     }
 
     pub(super) fn diff(&self, index: usize, most: usize) -> Option<Output> {
         let is_due = self.state.item(index).change()?.files.iter().any(|file| !file.ignored);
-        let patch = File::open(self.run.outputs.path(index, Stream::Patch));
-        let readable = patch.and_then(|file| patch::readable(BufReader::new(file), most));
-        Output::new("diff", readable.unwrap_or_else(|_| Excerpt { is_gone: is_due, ..Excerpt::default() }))
+        diff(&self.run.outputs.path(index, Stream::Patch), is_due, most)
+    }
+
+    /// Where a redo keeps the change that it replaced or built on.
+    fn earlier_patch(&self, index: usize, attempt: &Attempt) -> Option<PathBuf> {
+        let is_earlier = self.spec.base.is_some() && attempt.item.attempts < self.state.item(index).attempts;
+        is_earlier.then(|| self.run.outputs.shelved(index, attempt.item.attempts, Stream::Patch))
     }
 
     /// The most bytes that one stream may have. What the short ones leave goes to the long ones.
@@ -63,6 +68,7 @@ impl View<'_> {
             sizes.extend(self.state.item(index).change().map(|_| size(self.run.outputs.path(index, Stream::Patch))));
             for attempt in attempts {
                 sizes.extend(self.streams_of(attempt).map(|(stream, _)| size(self.path_of(index, attempt, stream))));
+                sizes.extend(self.earlier_patch(index, attempt).map(size));
                 let answer = attempt.item.answer().and_then(|answer| self.run.open_answer(answer).ok());
                 sizes.extend(answer.and_then(|mut answer| answer.seek(SeekFrom::End(0)).ok()));
             }
@@ -82,7 +88,11 @@ impl View<'_> {
         // Format 1 has no entries for a check.
         let may_be_checked = attempt.spans.iter().any(|span| span.start.step == Step::Check)
             || (self.spec.version == 1 && self.spec.check.is_some());
-        counted.map(move |(stream, _)| (stream, has_ended)).chain(may_be_checked.then_some((Stream::Check, false)))
+        // A verdict stands for all that its judge printed.
+        let is_unjudged = attempt.judgings().last().is_some_and(|span| span.verdict.is_none());
+        let later = [(Stream::Check, may_be_checked), (Stream::Judge, is_unjudged), (Stream::JudgeStderr, is_unjudged)];
+        let later = later.into_iter().filter_map(|(stream, is_wanted)| is_wanted.then_some((stream, false)));
+        counted.map(move |(stream, _)| (stream, has_ended)).chain(later)
     }
 
     /// Even the latest attempt's files may have made way, for one that then did not begin.
@@ -91,6 +101,11 @@ impl View<'_> {
         let is_shelved = attempt.item.attempts < self.state.item(index).attempts || shelved.exists();
         if is_shelved { shelved } else { self.run.outputs.path(index, stream) }
     }
+}
+
+fn diff(path: &Path, is_due: bool, most: usize) -> Option<Output> {
+    let readable = File::open(path).and_then(|file| patch::readable(BufReader::new(file), most));
+    Output::new("diff", readable.unwrap_or_else(|_| Excerpt { is_gone: is_due, ..Excerpt::default() }))
 }
 
 fn excerpt(source: Option<impl Source>, is_due: bool, most: usize) -> Excerpt {

@@ -1,14 +1,19 @@
 //! What the page says of the run as a whole.
 
-use serde_json::{Value, json};
+use std::path::{Path, PathBuf};
 
-use crate::run::{Aim, MergeEnd};
+use serde_json::{Map, Value, json};
+
+use crate::run::{Aim, Begin, Controls, Item, MergeEnd, Stream};
+use crate::view::options::options_json;
 use crate::view::text::{capital, plural};
 use crate::view::{View, run_json};
-use crate::worktree::MergeResult;
+
+/// The texts that a redo can replace.
+const REPLACEABLE: [&str; 4] = ["prompt", "command", "check", "judge"];
 
 impl View<'_> {
-    pub(super) fn overview(&self, fields: &[String]) -> Value {
+    pub(super) fn overview(&self, turns: &[Begin], fields: &[String]) -> Value {
         let (spec, state, run) = (&self.spec, &self.state, run_json(&self.spec, &self.state, self.now));
         let notes = [&run["message"]].into_iter().chain(run["notes"].as_array().into_iter().flatten());
         let notes = notes.filter_map(Value::as_str).map(capital).chain(self.uncounted());
@@ -21,12 +26,11 @@ impl View<'_> {
         json!({
             "id": spec.short_id(),
             "folder": spec.cwd.file_name().map(|name| name.to_string_lossy()),
-            // Only there can earlier attempts' output be searched.
-            "output_dir": state.items().any(|(_, item)| item.attempts > 1).then(|| spec.output_dir.to_string_lossy()),
+            "shelves": self.shelves().iter().map(|folder| folder.to_string_lossy()).collect::<Vec<_>>(),
             "created_at": spec.created_at,
-            "agent": spec.agent(),
-            "model": state.controls.model,
-            "asked": self.asked(),
+            "options": self.options(&state.controls),
+            "turns": turns.iter().map(|turn| self.page_turn(turn)).collect::<Vec<_>>(),
+            "agents": run["agents"],
             "columns": spec.columns,
             "fields": fields.iter().map(field).collect::<Vec<_>>(),
             "state": run["state"],
@@ -39,21 +43,35 @@ impl View<'_> {
         })
     }
 
-    /// Each option that says what an item is to do, under its label.
-    fn asked(&self) -> Vec<(&'static str, String)> {
-        let spec = &self.spec;
-        let options = [
-            (if spec.agent().is_some() { "Prompt" } else { "Command" }, Some(spec.template().to_owned())),
-            ("Check", spec.check.clone()),
-            ("Setup", spec.setup.clone()),
-            ("Base", spec.from.clone()),
-        ];
-        options.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+    /// The page may be passed on, so it has only the name of the folder.
+    fn options(&self, controls: &Controls) -> Map<String, Value> {
+        let mut options = options_json(&self.run.spec, controls);
+        options.shift_remove("cwd");
+        options
+    }
+
+    /// What a turn said to its items, where that is not what the run now says.
+    fn page_turn(&self, turn: &Begin) -> Value {
+        let (mut then, now) = (self.options(&turn.controls), self.options(&self.state.controls));
+        then.retain(|name, text| REPLACEABLE.contains(&name.as_str()) && now.get(name) != Some(text));
+        json!({"options": then, "follow_up": turn.redo.as_ref().and_then(|redo| redo.follow_up.as_ref())})
+    }
+
+    /// The folders with what `show` does not search: the files of judges and of earlier attempts.
+    fn shelves(&self) -> Vec<PathBuf> {
+        let outputs = &self.run.outputs;
+        let is_redone = |(_, item): &(usize, &Item)| item.tries() < item.attempts && self.spec.base.is_some();
+        let patch = self.state.items().find(is_redone).map(|(index, _)| outputs.path(index, Stream::Patch));
+        let has_any = self.spec.judge.is_some() || self.state.items().any(|(_, item)| item.attempts > 1);
+        let folders = [has_any.then_some(&*self.spec.output_dir), patch.as_deref().and_then(Path::parent)];
+        folders.into_iter().flatten().map(Path::to_owned).collect()
     }
 
     /// What the totals of tokens and cost leave out.
     fn uncounted(&self) -> impl Iterator<Item = String> {
-        let (usage, silent, unpriced) = (self.state.usage(), self.state.unmetered, self.state.unpriced_tokens);
+        let (usage, accounts) = (self.state.usage(), &self.state.accounts);
+        let silent: usize = accounts.iter().map(|account| account.unmetered).sum();
+        let unpriced = accounts.iter().map(|account| account.unpriced_tokens).fold(0, u64::saturating_add);
         let has_cost = usage.is_some_and(|usage| usage.cost_usd.is_some());
         let notes = [
             (usage.is_some() && silent > 0).then(|| format!("{} reported no usage.", plural(silent, "attempt"))),
@@ -65,7 +83,7 @@ impl View<'_> {
 
 /// What the items' own outcomes do not say of the latest merge.
 fn merge_notes(end: &MergeEnd) -> Vec<String> {
-    let has_merged = end.aim == Aim::Merge && end.outcomes.iter().any(|(_, outcome)| *outcome == MergeResult::Merged);
+    let has_merged = end.aim == Aim::Merge && end.outcomes.iter().any(|(_, outcome)| outcome.is_done());
     let notes = [
         end.dry_run.then(|| "The latest merge was a dry run, and changed nothing.".to_owned()),
         (has_merged && end.checked).then(|| "The latest merge passed its check.".to_owned()),

@@ -56,7 +56,7 @@ const mergeColumn = {
   cell: (item) => badge(mergeColours.get(mergeOf(item)), mergeOf(item)),
   filters: true,
 };
-const branchColumn = textColumn("Branch", (item) => item.merge?.branch);
+const branchColumn = textColumn("Branch", (item) => item.branch);
 // These have a filter, and no place in the table. An item that waits for a retry has not failed.
 const causeColumn = { name: "Cause", value: (item) => (hasFailed(item) ? item.cause : null) };
 const leftOutColumn = { name: "Left out", value: (item) => item.merge?.cause };
@@ -100,6 +100,11 @@ const columns = [
     cell: remark,
   },
   ifSeveral(textColumn("Agent", (item) => agentOf(item.attempts.at(-1)))),
+  {
+    ...textColumn("Judge", (item) => lastJudging(item) && verdictOf(lastJudging(item))[1]),
+    width: 116,
+    cell: (item) => badge(...verdictOf(lastJudging(item))),
+  },
   items.some((item) => item.attempts.length > 1) &&
     figure("Attempts", 84, (item) => item.attempts.length, number, "labelled number"),
   figure(

@@ -17,32 +17,44 @@ function block({ name, text, gone }, isAside = false) {
   const body = gone
     ? element("p", "quiet", "Its file has been deleted.")
     : Object.assign(element("pre", "", name === "diff" ? diffLines(text) : marked(text)), { tabIndex: 0 });
-  return fold(`output ${name}`, name, !isAside || hasMatch(text), body);
+  return fold(`output ${name.replace(" ", "-")}`, name, !isAside || hasMatch(text), body);
+}
+
+const spending = (usage) =>
+  usage ? [plural(tokens(usage), "token"), usage.cost_usd != null && dollars(usage.cost_usd)] : [];
+const titled = (colour, title, about) => [badge(colour, title), " ", element("span", "quiet", dotted(about))];
+
+function judgingBlock(judging) {
+  const [colour, word] = verdictOf(judging);
+  const title = titled(colour, `Judge: ${word}`, [agentOf(judging), ...spending(judging.usage)]);
+  return element("div", "judging", element("p", "", title), element("p", "reason", marked(judging.reason ?? "")));
+}
+
+// What the attempt was told that the head of the page does not show.
+function toldBlocks(attempt) {
+  const replaced = Object.entries(run.turns[attempt.turn]?.options ?? {});
+  return [
+    followUpOf(attempt) && block({ name: "follow-up", text: followUpOf(attempt) }),
+    ...replaced.map(([name, text]) => block({ name: `earlier ${name}`, text }, true)),
+  ];
 }
 
 function attemptBlock(item, attempt, isWanted) {
-  const { status, usage, outputs, line } = attempt;
-  const about = dotted([
-    agentOf(attempt),
-    duration(timeOf(attempt)),
-    usage && plural(tokens(usage), "token"),
-    usage?.cost_usd != null && dollars(usage.cost_usd),
-  ]);
-  const title = [
-    badge(status, `Attempt ${item.attempts.indexOf(attempt) + 1}: ${endOf(attempt)}`),
-    " ",
-    element("span", "quiet", about),
-  ];
+  const { status, usage, outputs, line, judgings = [] } = attempt;
+  const about = [...kindsOf(attempt), agentOf(attempt), duration(timeOf(attempt)), ...spending(usage)];
+  const title = titled(status, `Attempt ${item.attempts.indexOf(attempt) + 1}: ${endOf(attempt)}`, about);
   // Beside an answer, the rest of what an agent printed is seldom wanted; nor is the answer, beside its fields.
   const hasAnswer = outputs.some(({ name }) => name === "answer");
   const asides = [
     hasAnswer && ["stdout", "stderr"],
     item.fields && attempt === item.attempts.at(-1) && "answer",
   ].flat();
-  const error = line && !outputs.some(({ text }) => text.includes(line)) && block({ name: "error", text: line });
+  const isExplained = !line || judgings.length || outputs.some(({ text }) => text.includes(line));
+  const error = !isExplained && block({ name: "error", text: line });
   const blocks = outputs.map((output) => block(output, asides.includes(output.name)));
   const isOpen = isWanted || textsOfAttempt(attempt).some(hasMatch);
-  return fold("attempt", title, isOpen, error, blocks, !error && !blocks.length && element("p", "quiet", "No output."));
+  const none = !error && !blocks.length && element("p", "quiet", "No output.");
+  return fold("attempt", title, isOpen, toldBlocks(attempt), error, blocks, none, judgings.map(judgingBlock));
 }
 
 // `wanted` is an earlier attempt to unfold.
@@ -54,8 +66,8 @@ function detail(item, wanted) {
     ...run.fields.map(({ name }, at) => [name, item.fields?.[at]]),
     ["files", item.change?.files],
     ["merge", item.merge?.cause],
-    ["branch", item.merge?.branch],
-    ["commit", item.merge?.commit],
+    ["branch", item.branch],
+    ["commit", item.commit],
   ].filter(([, text]) => text);
   const [latest, ...earlier] = item.attempts.toReversed();
   return element(

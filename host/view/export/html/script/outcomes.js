@@ -26,6 +26,23 @@ function mergeOf({ merge, change, status }) {
 
 const agentOf = ({ agent, model } = {}) => (model ? `${agent}:${model}` : agent);
 
-// An attempt is pending if it ended through no fault of its item, which is to run again.
+// A colour and a word.
+function verdictOf({ pass, status }) {
+  if (pass != null) return pass ? ["ok", "passed"] : ["failed", "refused"];
+  return status === "running" ? ["running", "judging"] : ["timed_out", "unanswered"];
+}
+const lastJudging = (item) => item.attempts.at(-1)?.judgings?.at(-1);
+
+const followUpOf = ({ redo }) => run.turns[redo]?.follow_up;
+
+// What sets an attempt apart from a first try or a plain retry.
+const kindsOf = (attempt) =>
+  [
+    attempt.redo != null && (followUpOf(attempt) ? "follow-up" : "redo"),
+    attempt.is_fallback && "fallback",
+    attempt.is_batched && "in a batch",
+  ].filter(Boolean);
+
+// An attempt is pending if it ended through no fault of its item, which is to go on.
 const endOf = ({ status, cause }) => cause ?? (status === "pending" ? "put off" : spoken(status));
-const timeOf = ({ spans }) => sum(spans.map(([, start, end]) => end - start));
+const timeOf = ({ spans }) => sum(spans.map(([, , start, end]) => end - start));

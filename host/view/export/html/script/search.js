@@ -10,16 +10,16 @@ function setQuery(query) {
 }
 
 const hasMatch = (text) => Boolean(text && search.pattern?.test(text));
-const textsOfAttempt = ({ outputs, line, cause, verdict }) => [
+const textsOfAttempt = ({ outputs, line, cause, judgings = [] }) => [
   ...outputs.map(({ text }) => text),
-  verdict,
+  ...judgings.map(({ reason }) => reason),
   line,
   cause,
 ];
 
 // The first text of the item's, other than its name, that has a match.
-function matchIn({ fields = [], cells = [], attempts, diff, change, merge }) {
-  const others = [diff?.text, change?.files, merge?.cause, merge?.branch, merge?.commit];
+function matchIn({ fields = [], cells = [], attempts, diff, change, merge, branch, commit }) {
+  const others = [diff?.text, change?.files, merge?.cause, branch, commit];
   return [...fields, ...cells, ...attempts.toReversed().flatMap(textsOfAttempt), ...others].find(hasMatch);
 }
 
@@ -44,18 +44,24 @@ function snippet(item) {
   return (before.length > 16 ? `…${before.slice(1)}` : before) + text.slice(at, at + 200).split("\n")[0];
 }
 
+const grep = (files) => (text) =>
+  `grep -rilF --include='${files}' -e ${quoted(text)} ${run.shelves.map(quoted).join(" ")}`;
+const latestOutputs = (item, ofJudge) =>
+  item.attempts.at(-1)?.outputs.filter(({ name }) => (name === "judge") === ofJudge) ?? [];
+
 // Each kind of text that the page may have cut, and the command that searches all of it.
 const SOURCES = [
   {
     name: "output",
-    of: (item) => item.attempts.at(-1)?.outputs ?? [],
+    of: (item) => latestOutputs(item, false),
     command: (text) => `par5-mcp show ${run.id} --match ${quoted(`(?i)${literally(text)}`)}`,
   },
   {
     name: "earlier attempts' output",
     of: (item) => item.attempts.slice(0, -1).flatMap(({ outputs }) => outputs),
-    command: (text) => `grep -rilF --include='*~attempt*' -e ${quoted(text)} ${quoted(run.output_dir)}`,
+    command: grep("*~attempt*"),
   },
+  { name: "judge's output", of: (item) => latestOutputs(item, true), command: grep("*.judge*.txt") },
   {
     name: "diff",
     of: (item) => (item.diff ? [item.diff] : []),

@@ -1,22 +1,8 @@
-// The top of the page: what was asked, what a merge made of it, the totals, and what went wrong.
+// What a merge made of the run, its totals, and what went wrong.
 
 const CAUSES_SHOWN = 10;
 const CAUSES_OPEN = 4;
 const ITEMS_SHOWN = 8;
-
-function showHeader() {
-  const started = new Date(run.created_at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
-  const state = run.stop_reason
-    ? `Stopped (${spoken(run.stop_reason)})`
-    : run.state[0].toUpperCase() + run.state.slice(1);
-  const leftOut = items.filter(isLeftOut).length;
-  $("#about").append(dotted([`par5 run ${run.id}`, run.folder, agentOf(run), started]));
-  $("#verdict").append(`${state}: ${number(run.counts.ok)} of ${plural(items.length, "item")} ok`);
-  if (leftOut) $("#verdict").append(`, ${number(leftOut)} left out of the merge`);
-  document.title = `${$("#verdict").textContent} · par5 run ${run.id}`;
-  $("#asked").append(...terms(run.asked.map(([label, text]) => [label, element("pre", "", text)])));
-  $("#notes").append(...run.notes.map((note) => element("li", "", note)));
-}
 
 // Figures under their names, and a bar that is shared out by `shares`: pairs of a colour and a count.
 function totals(figures, shares) {
@@ -72,7 +58,7 @@ function showMerge() {
   const branches = [...groupBy(items, branchColumn.value)]
     .sort(([a], [b]) => naturally(a, b))
     .map(([name, group]) => {
-      const size = `${plural(group.length, "item")} in ${plural(groupBy(group, ({ merge }) => merge.commit).size, "commit")}`;
+      const size = `${plural(group.length, "item")} in ${plural(groupBy(group, ({ commit }) => commit).size, "commit")}`;
       const link = button("link", () => showOnly(branchColumn, name), element("code", "", name));
       return element("p", "branch", "On ", link, `: ${size}, `, changed(group));
     });
@@ -105,6 +91,41 @@ function showTotals() {
       statuses.map((status) => [status, counts[status]]),
     ),
   );
+  if (run.agents.length) $("#totals").append(agentsTable());
+}
+
+// An item counts for the agent that had it last.
+function agentsTable() {
+  const verdicts = groupBy(
+    items.flatMap(({ attempts }) => attempts.flatMap(({ judgings = [] }) => judgings)),
+    agentOf,
+  );
+  const rows = run.agents.map((share) => {
+    const [name, { usage }] = [agentOf(share), share];
+    const counts = share.judge
+      ? [...groupBy(verdicts.get(name) ?? [], (it) => verdictOf(it)[1])].map(([word, { length }]) => [length, word])
+      : ["ok", "failed"].map((status) => [share[status], status]);
+    const said = counts.filter(([count]) => count).map(([count, word]) => `${number(count)} ${word}`);
+    return [
+      share.judge ? `${name} as judge` : name,
+      said.join(", ") || "none",
+      usage.input_tokens != null && number(tokens(usage)),
+      usage.cost_usd != null && dollars(usage.cost_usd),
+    ];
+  });
+  const line = (tag, cells) =>
+    element(
+      "tr",
+      "",
+      cells.map((cell, at) => rows.some((row) => row[at]) && element(tag, at > 1 && "number", cell)),
+    );
+  const table = element(
+    "table",
+    "",
+    line("th", ["Agent", "Outcomes", "Tokens", "Cost"]),
+    rows.map((row) => line("td", row)),
+  );
+  return Object.assign(table, { id: "agents", ariaLabel: "Agents" });
 }
 
 function showFailures() {

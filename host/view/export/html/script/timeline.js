@@ -1,13 +1,13 @@
 // What each slot worked on over time.
 
-// Steps that followed each other make one bar, with the status of the last.
+// A bar for each step. One that passed has the status of those that followed it.
 function barsOf(item, attempt) {
-  const bars = [];
-  for (const [slot, start, end, status] of attempt.spans) {
-    if (bars.at(-1)?.status !== "running") bars.push({ item, attempt, slot, start });
-    Object.assign(bars.at(-1), { end, status, words: status === attempt.status ? endOf(attempt) : spoken(status) });
-  }
-  return bars;
+  let status = attempt.status;
+  return attempt.spans.toReversed().map(([step, slot, start, end, own]) => {
+    if (own !== "running") status = own;
+    const words = status === attempt.status ? endOf(attempt) : spoken(status);
+    return { item, attempt, step, slot, start, end, status, words };
+  });
 }
 
 // Places attempts on an axis without the long idle gaps, since a run resumed a day later would be two slivers.
@@ -57,12 +57,12 @@ function showTimeline() {
     // What went wrong is drawn last, so that one failure among thousands still shows.
     for (const isOk of [true, false]) {
       for (const bar of bars.filter((bar) => (bar.status === "ok") === isOk)) {
-        pen.fillStyle = colour(bar.status);
+        [pen.fillStyle, pen.globalAlpha] = [colour(bar.status), bar.step === "work" ? 1 : 0.55];
         const width = Math.max(x(bar.end) - x(bar.start) - 1, isOk ? 0.5 : 2);
         pen.fillRect(x(bar.start), (bar.slot - 1) * lane, width, Math.max(lane * 0.8, 1));
       }
     }
-    pen.fillStyle = colour("text");
+    [pen.fillStyle, pen.globalAlpha] = [colour("text"), 1];
     for (const gap of gaps) pen.fillRect(x(gap.at) - 1, 0, 2, slots * lane + 4);
   }
 
@@ -76,7 +76,8 @@ function showTimeline() {
   canvas.onmousemove = canvas.onmouseleave = (event) => {
     const bar = event.type === "mousemove" && under(event);
     canvas.style.cursor = bar ? "pointer" : "";
-    $("#hover").textContent = bar ? `${bar.words}, ${duration(bar.end - bar.start)}: ${shortName(bar.item)}` : idle;
+    const time = bar && `${duration(bar.end - bar.start)}${bar.step === "work" ? "" : ` in the ${bar.step}`}`;
+    $("#hover").textContent = bar ? `${bar.words}, ${time}: ${shortName(bar.item)}` : idle;
   };
   canvas.onclick = (event) => under(event) && reveal(under(event).item, under(event).attempt);
   $("#hover").textContent = idle;
