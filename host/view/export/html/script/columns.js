@@ -16,6 +16,8 @@ function widthFor(name, texts, most = 200) {
   return Math.min(24 + Math.ceil(7.6 * longest), most);
 }
 
+const badgeWidth = (name, wordsOf) => widthFor(name, items.map(wordsOf)) + 14;
+
 function fieldColumn({ name, order }, at) {
   const column = textColumn(name, (item) => item.fields?.[at]);
   const isNumeric = items.map(column.value).every((text) => text == null || isNumber(text));
@@ -50,7 +52,7 @@ const remark = (item) => clipped(snippet(item) ?? resultOf(item) ?? "");
 
 const mergeColumn = {
   name: "Merge",
-  width: widthFor("", items.map(mergeOf)) + 14,
+  width: badgeWidth("Merge", mergeOf),
   value: mergeOf,
   order: [...mergeColours.keys()],
   cell: (item) => badge(mergeColours.get(mergeOf(item)), mergeOf(item)),
@@ -63,27 +65,14 @@ const leftOutColumn = { name: "Left out", value: (item) => item.merge?.cause };
 
 const statusOf = (item) =>
   item.status === "ok" && isLeftOut(item) ? ["failed", "ok, left out"] : [item.status, spoken(item.status)];
-// Beside fields, a column of results would be mostly empty, so they go under the items' names.
-const hasResults = !run.fields.length;
-const nameWidth = widthFor("Item", items.map(shortName), 300);
+const judgeOf = (item) => lastJudging(item) && verdictOf(lastJudging(item))[1];
+// Those that no item has a value for are left out.
+const inUse = (columns) => columns.filter((column) => column && items.some((item) => column.value(item) != null));
 
-const columns = [
-  { ...figure("#", 30 + 8 * `${items.length}`.length, (item) => item.index, String), style: "index number quiet" },
-  {
-    name: "Item",
-    width: hasResults ? nameWidth : Math.max(nameWidth, 200),
-    grows: nameWidth === 300,
-    style: "name",
-    value: (item) => item.item,
-    cell: (item) => [button("", null, nameOf(item)), !hasResults && element("div", "quiet", remark(item))],
-  },
+const outcomeColumns = inUse([
   {
     name: "Status",
-    width:
-      widthFor(
-        "Status",
-        items.map((item) => statusOf(item)[1]),
-      ) + 14,
+    width: badgeWidth("Status", (item) => statusOf(item)[1]),
     value: (item) => item.status,
     order: statuses,
     cell: (item) => badge(...statusOf(item)),
@@ -91,22 +80,16 @@ const columns = [
   mergeColumn,
   ifSeveral(branchColumn),
   ...run.fields.map(fieldColumn),
-  hasResults && {
-    name: "Result",
-    width: 180,
-    grows: true,
-    style: "result quiet",
-    value: (item) => resultOf(item) ?? "",
-    cell: remark,
-  },
+]);
+const effortColumns = inUse([
   ifSeveral(textColumn("Agent", (item) => agentOf(item.attempts.at(-1)))),
   {
-    ...textColumn("Judge", (item) => lastJudging(item) && verdictOf(lastJudging(item))[1]),
-    width: 116,
+    ...textColumn("Judge", judgeOf),
+    width: badgeWidth("Judge", judgeOf),
     cell: (item) => badge(...verdictOf(lastJudging(item))),
   },
   items.some((item) => item.attempts.length > 1) &&
-    figure("Attempts", 84, (item) => item.attempts.length, number, "labelled number"),
+    figure("Attempts", 92, (item) => item.attempts.length, number, "labelled number"),
   figure(
     "Change",
     96,
@@ -117,7 +100,34 @@ const columns = [
     ? figure("Tokens", 88, ({ usage }) => usage && tokens(usage), number, "labelled number")
     : figure("Cost", 76, ({ usage }) => usage?.cost_usd, dollars),
   figure("Time", 96, (item) => item.duration_ms, duration),
-].filter((column) => column && items.some((item) => column.value(item) != null));
+]);
+
+// Results go under the items' names if a column would not fit a laptop's screen, or be mostly empty beside fields.
+const nameWidth = widthFor("Item", items.map(shortName), 300);
+const othersWidth = sum([...outcomeColumns, ...effortColumns].map(({ width }) => width));
+const hasResults = !run.fields.length && nameWidth + othersWidth < 940;
+
+const columns = inUse([
+  { ...figure("#", 38 + 8 * `${items.length}`.length, (item) => item.index, String), style: "index number quiet" },
+  {
+    name: "Item",
+    width: hasResults ? nameWidth : Math.max(nameWidth, 200),
+    grows: nameWidth === 300 || !hasResults,
+    style: "name",
+    value: (item) => item.item,
+    cell: (item) => [button("", null, nameOf(item)), !hasResults && element("div", "quiet", remark(item))],
+  },
+  ...outcomeColumns,
+  hasResults && {
+    name: "Result",
+    width: 180,
+    grows: true,
+    style: "result quiet",
+    value: (item) => resultOf(item) ?? "",
+    cell: remark,
+  },
+  ...effortColumns,
+]);
 
 // For values that are there. Digits settle what is too long for a number to tell apart.
 function comparing({ order = [], isNumeric }) {

@@ -23,7 +23,7 @@ function showHeader() {
   const { output_schema: schema, ...options } = run.options;
   const asked = TEXTS.filter((name) => name in options).map((name) => [name, element("pre", "", options[name])]);
   for (const name of TEXTS) delete options[name];
-  if (schema) asked.push(["schema", fold("", plural(run.fields.length, "field"), false, element("pre", "", schema))]);
+  if (schema) asked.push(["schema", fold("", "JSON Schema", false, element("pre", "", schema))]);
   if (Object.keys(options).length) asked.push(["options", optionsLine(options)]);
   $("#asked").append(...terms(asked));
   $("#notes").append(...run.notes.map((note) => element("li", "", note)));
