@@ -23,6 +23,12 @@ jobs:
     steps:
       - uses: actions/checkout@v5
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - name: Install the GNU tools that the tests' commands use
+        if: runner.os == 'macOS'
+        run: |
+          brew install coreutils gnu-sed util-linux
+          opt=$(brew --prefix)/opt
+          echo "PAR5_TEST_TOOLS=$opt/coreutils/libexec/gnubin:$opt/gnu-sed/libexec/gnubin:$opt/util-linux/bin" >>"$GITHUB_ENV"
       - run: cargo test --locked
 
   publish:

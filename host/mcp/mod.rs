@@ -4,6 +4,7 @@ mod call;
 mod clients;
 mod envelope;
 mod list_tools;
+mod prompts;
 mod query_tool;
 mod run_tools;
 mod server;

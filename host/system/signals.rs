@@ -1,10 +1,14 @@
 //! The signals by which a terminal or a client steers a process.
 
 use std::mem::MaybeUninit;
+use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGSTOP, SIGTERM, SIGTSTP};
 
 use super::start_thread;
+
+/// A launcher such as `npx` passes on a signal that the terminal has sent to us as well. Within this time, it is that copy.
+const ECHO: Duration = Duration::from_millis(300);
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Signal {
@@ -21,7 +25,12 @@ pub fn on_signals(is_job: bool, mut handle: impl FnMut(Signal) + Send + 'static)
     let optional = [SIGHUP].into_iter().chain(is_job.then_some(SIGTSTP)).filter(|signal| !is_ignored(*signal));
     let mut signals = signal_hook::iterator::Signals::new(optional.chain([SIGINT, SIGTERM]))?;
     start_thread("signals", move || {
+        let mut last: Option<(i32, Instant)> = None;
         for signal in signals.forever() {
+            if signal != SIGTSTP && last.is_some_and(|(earlier, at)| earlier == signal && at.elapsed() < ECHO) {
+                continue;
+            }
+            last = Some((signal, Instant::now()));
             handle(match signal {
                 SIGINT => Signal::Interrupt,
                 SIGTSTP => Signal::Suspend,

@@ -52,6 +52,15 @@ def test_an_agent_writes_a_file_for_each_of_three_items(machine, agent):
     assert [item["output"].strip() for item in items] == ["done"] * 3
 
 
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_the_official_client_gets_the_prompts(machine, mode):
+    server = machine.serve(mode)
+
+    assert [prompt.name for prompt in server.portal.call(server.client.list_prompts).prompts] == ["audit", "migrate"]
+    (message,) = server.portal.call(server.client.get_prompt, "migrate", {"goal": "Use pathlib"}).messages
+    assert message.role == "user" and "Use pathlib" in message.content.text
+
+
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_the_inspector_finds_nothing_wrong_with_the_tools(machine, era):
     inspect = ["mcp-inspector", "--cli", machine.binary, "--protocol-era", era, "--method", "tools/list"]

@@ -34,7 +34,6 @@ fn the_reply_shows_answers_and_spending_and_the_files_keep_the_rest() {
     }
 }
 
-/// Known failures 2 and 3.
 #[test]
 fn a_prompt_arrives_whole_on_stdin_whatever_it_starts_with() {
     let sandbox = Sandbox::new().script("claude", "cat; echo \"$@\" >&2");
@@ -44,7 +43,6 @@ fn a_prompt_arrives_whole_on_stdin_whatever_it_starts_with() {
     assert!(run.stderrs().iter().all(|args| args.contains("--model it's") && args.len() < 200));
 }
 
-/// Known failure 3.
 #[test]
 fn an_agent_that_never_reads_a_long_prompt_blocks_nothing() {
     let run = Sandbox::new().script("claude", "echo fine").server().agent(
@@ -56,7 +54,6 @@ fn an_agent_that_never_reads_a_long_prompt_blocks_nothing() {
     run.assert_all_ok();
 }
 
-/// Known failure 9.
 #[test]
 fn an_agent_that_hangs_after_answering_is_ok_and_one_that_hangs_before_times_out() {
     let body = "begin; setsid sleep 600 & [ $item = before ] || answer kept; echo 'Update available'; sleep 600";
@@ -94,7 +91,6 @@ fn what_an_agent_leaves_in_the_background_ends_with_its_item() {
     );
 }
 
-/// Known failure 13.
 #[test]
 fn exit_0_is_not_success() {
     let body = "case $item in error) refuse 400;; half) begin;; esac; exit 0";
@@ -105,7 +101,6 @@ fn exit_0_is_not_success() {
     assert!(errors[0].contains("400") && errors[1] != errors[2], "{errors:?}");
 }
 
-/// Known failure 15.
 #[test]
 fn an_adapter_can_remove_a_variable_and_the_settings_can_add_one() {
     let sandbox = Sandbox::new().env("CLAUDECODE", "1").config("[agents.claude]\nenv = { EXTRA = 'given' }");
@@ -118,7 +113,6 @@ fn an_adapter_can_remove_a_variable_and_the_settings_can_add_one() {
     assert_eq!(run.column("output"), ["unset given"]);
 }
 
-/// Known failure 16.
 #[test]
 fn an_agent_cannot_start_agents_even_through_a_client_that_strips_the_environment() {
     let nested = format!("env -i PATH=$PATH HOME=$HOME TMPDIR=$TMPDIR XDG_CACHE_HOME=$XDG_CACHE_HOME '{BINARY}' run");
@@ -133,7 +127,6 @@ fn an_agent_cannot_start_agents_even_through_a_client_that_strips_the_environmen
     assert_eq!(sandbox.starts(), 3);
 }
 
-/// Known failure 17.
 #[test]
 fn a_cli_that_cannot_run_is_one_error_before_anything_starts() {
     let sandbox = Sandbox::new();
@@ -173,7 +166,6 @@ fn costly_slips_are_refused_before_anything_starts() {
     }
 }
 
-/// Known failure 19.
 #[test]
 fn a_collision_at_start_up_is_retried_for_free() {
     let body = r#"mkdir tried$PAR5_INDEX 2>/dev/null && [ $((PAR5_INDEX % 2)) = 0 ] && { echo 'Error: database is locked' >&2; exit 1; }

@@ -52,6 +52,7 @@ fn numbers_keep_their_digits_in_replies_and_exports() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn a_wrong_answer_to_a_recursive_schema_fails_cheaply() {
     let node = |kind| json!({"type": "object", "properties": {"kind": {"pattern": kind}, "child": {"$ref": "#"}}});
     let schema = json!({"anyOf": (["a", "b", "c", "d"].map(node))});
@@ -59,7 +60,6 @@ fn a_wrong_answer_to_a_recursive_schema_fails_cheaply() {
         let mut server = parrot(&format!("{}7{}", r#"{"kind":"abcd","child":"#.repeat(depth), "}".repeat(depth)));
         let run = server.agent("parrot", "{{item}}", ["a"], json!({"output_schema": schema}));
         assert_has(&run.column("error")[0], "`anyOf`");
-        #[cfg(target_os = "linux")]
-        assert!(crate::calls::peak_memory(&server) < 400);
+        assert!(server.peak_memory() < 400);
     }
 }

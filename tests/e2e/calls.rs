@@ -2,13 +2,6 @@
 
 use crate::support::{BINARY, Sandbox, Server, Value, assert_has, json, merged, numbers, until};
 
-/// The most memory that the server has held, in MiB.
-#[cfg(target_os = "linux")]
-pub fn peak_memory(server: &Server) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
-}
-
 /// With the id last, as the TypeScript SDK writes it.
 fn refusal(server: &mut Server, items: &str) -> String {
     let params = format!(r#"{{"name":"create_list","arguments":{{"id":1,"items":{items}}}}}"#);
@@ -40,6 +33,7 @@ fn every_request_is_answered_with_its_id() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn what_is_past_a_limit_is_refused_in_little_memory() {
     let mut server = Sandbox::new().fake_claude("begin; answer done").server();
     assert_has(&refusal(&mut server, &format!("[{}\"\"]", "\"a\",".repeat(10_000_000))), "1,000,000 items");
@@ -56,8 +50,7 @@ fn what_is_past_a_limit_is_refused_in_little_memory() {
         let error = server.error(tool, merged(call.clone(), json!({name: "x".repeat(5_000_000)})));
         assert_has(&error, &format!("`{name}` has 5000000 bytes, and the limit is "));
     }
-    #[cfg(target_os = "linux")]
-    assert!(peak_memory(&server) < 150);
+    assert!(server.peak_memory() < 150);
 
     let output = server.sandbox.cli(&["--config", "/dev/zero", "run", "true", "a"]);
     assert_has(&String::from_utf8_lossy(&output.stderr), "over the limit of 1 MiB");

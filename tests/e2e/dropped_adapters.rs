@@ -142,6 +142,7 @@ fn an_adapter_runs_in_less_address_space_than_one_wasm_memory_spans() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn the_adapters_clock_rests_after_a_dry_run() {
     let mut server = Server::start();
     server.sandbox.drop_in("mine", UNRULY);
@@ -150,10 +151,7 @@ fn the_adapters_clock_rests_after_a_dry_run() {
         "run_agent_across_list",
         json!({"list_id": list, "agent": "mine", "prompt": "{{item}}", "dry_run": true}),
     );
-    let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap().map(|entry| entry.unwrap().path());
-    let is_clock =
-        |thread: &std::path::PathBuf| fs::read(thread.join("comm")).is_ok_and(|name| name == b"adapter-clock\n");
-    let status = threads.into_iter().find(is_clock).unwrap().join("status");
+    let status = server.thread("adapter-clock").unwrap().join("status");
     let wakes =
         || fs::read_to_string(&status).unwrap().lines().find(|line| line.starts_with("voluntary")).unwrap().to_owned();
     let (mut last, mut still) = (wakes(), 0);

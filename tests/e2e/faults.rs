@@ -4,7 +4,6 @@ use std::fs;
 
 use crate::support::{BINARY, Sandbox, Server, assert_has, json, numbers};
 
-/// Known failure 3.
 #[test]
 fn an_item_that_cannot_be_an_argument_fails_alone_and_is_not_retried() {
     let items = ["fine".into(), "x".repeat(200_000), "a\0b".into(), "y".repeat(100_000)];
@@ -23,7 +22,6 @@ fn endless_output_is_stopped_at_the_limit() {
     assert_eq!(fs::metadata(&run.column("stdout_path")[0]).unwrap().len(), 1 << 30);
 }
 
-/// Known failure 10.
 #[test]
 fn a_low_descriptor_limit_is_raised_or_slows_the_run() {
     let mut server = Sandbox::new().server_after("ulimit -Sn 256");

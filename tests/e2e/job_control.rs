@@ -3,12 +3,7 @@
 use std::io::Read;
 use std::process::{Child, Stdio};
 
-use crate::support::{BINARY, Sandbox, Signal, assert_has, json, signal, until};
-
-fn state(pid: &str) -> char {
-    let stat = std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).unwrap();
-    stat.rsplit(") ").next().unwrap().chars().next().unwrap()
-}
+use crate::support::{BINARY, Sandbox, Signal, assert_has, is_stopped, json, signal, until};
 
 fn start(sandbox: &Sandbox, program: &str, args: &[&str]) -> Child {
     sandbox.command(program).args(args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
@@ -33,7 +28,7 @@ fn ctrl_z_holds_the_items_and_their_time_limits_until_fg() {
     let job = start(&sandbox, BINARY, &["run", "--timeout=4", "--check=true", command, "a"]);
     sandbox.until_lines("pid", 1);
     signal(job.id(), Signal::TSTP);
-    until("all have stopped", || state(&job.id().to_string()) == 'T' && state(&sandbox.read("pid")) == 'T');
+    until("all have stopped", || is_stopped(job.id()) && is_stopped(sandbox.read("pid").trim().parse().unwrap()));
     sandbox.write("go", "");
     // The pause is what is being tested: it is longer than the time limit.
     std::thread::sleep(std::time::Duration::from_secs(5));
@@ -49,7 +44,7 @@ fn a_suspended_run_can_be_cancelled() {
     let job = start(&sandbox, BINARY, &["run", "echo $PAR5_RUN_ID > id; sleep 600", "a"]);
     sandbox.until_lines("id", 1);
     signal(job.id(), Signal::TSTP);
-    until("it has stopped", || state(&job.id().to_string()) == 'T');
+    until("it has stopped", || is_stopped(job.id()));
     assert!(sandbox.cli(&["cancel", sandbox.read("id").trim()]).stdout.starts_with(b"Stopped (cancelled)"));
     signal(job.id(), Signal::CONT);
     assert_eq!(job.wait_with_output().unwrap().status.code(), Some(130));

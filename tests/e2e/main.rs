@@ -26,9 +26,11 @@ mod job_control;
 mod launchers;
 mod layout;
 mod lists;
+#[cfg(target_os = "linux")]
 mod other_systems;
 mod passes;
 mod printing;
+mod prompts;
 mod protocol;
 mod query;
 mod reader;

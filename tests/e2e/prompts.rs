@@ -8,7 +8,8 @@ use crate::support::{Server, assert_has, json};
 fn each_prompt_has_the_goal_and_names_only_tools_and_arguments_that_exist() {
     let mut server = Server::start();
     let tools = server.tools();
-    let exists = |name: &str| tools.iter().any(|it| it["name"] == name || it["inputSchema"]["properties"][name].is_object());
+    let exists =
+        |name: &str| tools.iter().any(|it| it["name"] == name || it["inputSchema"]["properties"][name].is_object());
     let listed = server.request("prompts/list", json!({}));
     let names: Vec<_> = listed["prompts"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap()).collect();
     assert_eq!(names, ["audit", "migrate"]);

@@ -209,7 +209,7 @@ fn cancelling_the_starting_call_cancels_the_run_and_no_other_cancel_does() {
     assert_eq!(server.get(kept.as_str().unwrap())["state"], "running");
 }
 
-/// Known failure 11, with the client's minute scaled down to the server's longest wait.
+/// With the client's minute scaled down to the server's longest wait.
 #[test]
 fn an_item_that_outlasts_the_wait_is_fetched_by_the_call_that_the_reply_gives() {
     let mut server = Sandbox::new().env("PAR5_WAIT_SECONDS", "0.2").server();

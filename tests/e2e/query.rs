@@ -115,6 +115,7 @@ fn a_query_can_only_read() {
 const ENDLESS: &str = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n)";
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn a_huge_query_is_stopped_in_bounded_memory() {
     let mut server = Server::start();
     for (select, limit) in [
@@ -125,13 +126,12 @@ fn a_huge_query_is_stopped_in_bounded_memory() {
         assert_has(&refusal(&mut server, &format!("{ENDLESS} {select}")), limit);
     }
     assert_has(&refusal(&mut server, "SELECT zeroblob(900000000) || 'x'"), "64 MiB");
-    let status = std::fs::read_to_string(format!("/proc/{}/status", server.pid())).unwrap();
-    let peak: u64 = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
-    assert!(peak < 800 << 10, "{peak} kB");
+    assert!(server.peak_memory() < 800);
     assert_eq!(rows(&mut server, "SELECT 1"), json!([[1]]));
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn a_cancel_stops_a_query() {
     let mut server = Server::start();
     let id = server.send_call("query", json!({"sql": format!("{ENDLESS} SELECT count(*) FROM n")}));

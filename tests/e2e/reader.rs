@@ -124,6 +124,7 @@ fn stdin_and_a_commands_output_are_read_as_a_file_is() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn a_pipe_is_waited_for_until_the_call_is_cancelled() {
     let mut server = Server::start();
     server.sandbox.sh("mkfifo pipe");

@@ -2,12 +2,6 @@
 
 use crate::support::{Sandbox, Server, assert_has, json, numbers};
 
-fn peak_megabytes(pid: u32) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{pid}/status")).expect("this test needs Linux's /proc");
-    let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() / 1024
-}
-
 #[test]
 fn eight_broken_files_among_300_are_named_with_their_errors_in_one_short_reply() {
     let sandbox = Sandbox::new().env("PAR5_WAIT_SECONDS", "forever");
@@ -88,7 +82,6 @@ fn identical_outputs_are_shown_once() {
     assert!(server.summary(&run).ends_with("Output:\n  59 items (1-16, 18-60): all the same\n  17 17: odd one"));
 }
 
-/// Known failure 12.
 #[test]
 fn five_thousand_failures_fit_and_hide_no_rare_one() {
     let mut server = Server::start();
@@ -106,19 +99,19 @@ fn five_thousand_failures_fit_and_hide_no_rare_one() {
     );
 }
 
-/// Known failure 12.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 fn an_item_that_prints_500_mb_leaves_the_reply_short_and_memory_flat() {
     let mut server = Server::start();
     server.shell("echo warm", ["up"]);
-    let before = peak_megabytes(server.pid());
+    let before = server.peak_memory();
     let run = server.shell("head -c 500000000 /dev/zero; printf end", ["big"]);
     assert_eq!(std::fs::metadata(&run.column("stdout_path")[0]).unwrap().len(), 500_000_003);
     let reply = server.summary(&run);
     assert!(reply.len() < 6000 && reply.contains("bytes cut]") && reply.contains("read_output("), "{reply}");
     assert_eq!(server.text("read_output", json!({"run_id": run.id(), "index": 1, "offset": -3})), "end");
     assert_has(&server.text("get_run", json!({"run_id": run.id(), "match": "end$"})), "1-1 of 1 matching");
-    assert!(peak_megabytes(server.pid()) < before + 20);
+    assert!(server.peak_memory() < before + 20);
 }
 
 #[test]

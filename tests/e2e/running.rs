@@ -73,7 +73,6 @@ fn signals_that_the_server_ignores_work_in_a_child() {
     assert_eq!(run.statuses(), ["failed", "failed"]);
 }
 
-/// Known failure 8.
 #[test]
 fn children_see_the_end_of_stdin_and_steal_no_request() {
     let mut server = Server::start();
@@ -83,7 +82,7 @@ fn children_see_the_end_of_stdin_and_steal_no_request() {
     assert_eq!(server.finish(run.id()).stdouts(), [""; 5]);
 }
 
-/// Known failure 20: the first item ends only after all the others, which a batch would never start.
+/// The first item ends only after all the others, which a batch would never start.
 #[test]
 fn a_slot_is_refilled_while_another_is_held_and_the_limit_is_kept() {
     let command = "mkdir slot$PAR5_SLOT || exit; ls -d slot* 2>/dev/null | wc -l

@@ -18,7 +18,6 @@ fn an_auth_failure_stops_the_run_at_once_and_blames_no_item() {
     server.resume(&run, json!({})).assert_all_ok();
 }
 
-/// Known failure 14.
 #[test]
 fn a_rate_limit_pauses_every_run_of_the_agent_and_spends_no_retry() {
     let body = "begin; if [ -e limit ]; then refuse 429; exit 1; fi; answer 'mind the rate limit (429)'";

@@ -1,6 +1,6 @@
 //! However a run is stopped, nothing of it is left.
 
-use crate::support::{Run, Sandbox, Server, Signal, assert_has, json, numbers, signal, until};
+use crate::support::{Run, Sandbox, Server, Signal, assert_has, is_alive, json, numbers, signal, until};
 
 /// Three shells deep with the innermost deaf to TERM, a child in a session of its own, and an orphan that has also
 /// dropped its environment. It exits 0 when told to stop. Each of the four writes a line to `pids`.
@@ -12,10 +12,7 @@ const STUBBORN: &str = r#"echo partial; trap 'exit 0' TERM
     wait"#;
 
 fn survivors(sandbox: &Sandbox) -> Vec<String> {
-    // By its state, since a process in the middle of an `exec` has no command line.
-    let is_running = |status: String| !status.contains("State:\tZ") && !status.contains("State:\tX");
-    let is_alive = |pid: &&str| std::fs::read_to_string(format!("/proc/{pid}/status")).is_ok_and(is_running);
-    sandbox.read("pids").lines().filter(is_alive).map(str::to_owned).collect()
+    sandbox.read("pids").lines().filter(|pid| is_alive(pid.parse().unwrap())).map(str::to_owned).collect()
 }
 
 fn start_stubborn(server: &mut Server) -> Run {
@@ -25,8 +22,9 @@ fn start_stubborn(server: &mut Server) -> Run {
     run
 }
 
-/// Known failure 5. The second item holds the run open, so that it is the timeout that must have ended the first.
+/// The second item holds the run open, so that it is the timeout that must have ended the first.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lets a guard adopt orphans")]
 fn a_timeout_ends_every_descendant_of_that_item() {
     let mut server = Server::start();
     let command =
@@ -38,8 +36,8 @@ fn a_timeout_ends_every_descendant_of_that_item() {
     assert_has(&server.summary(&run), "Timed out after 3 s:");
 }
 
-/// Known failure 5.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lets a guard adopt orphans")]
 fn a_cancel_ends_every_descendant_before_it_replies() {
     let mut server = Server::start();
     let run = start_stubborn(&mut server);
@@ -63,8 +61,8 @@ fn a_stopped_item_may_clean_up_first() {
     assert_eq!(server.get(run.id()).stdouts(), ["tidy\n"]);
 }
 
-/// Known failure 6.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lets a guard adopt orphans")]
 fn however_the_server_ends_its_processes_do_and_the_run_shows_as_interrupted() {
     let endings: [fn(&mut Server); 6] = [
         Server::close_stdin,
@@ -91,6 +89,7 @@ fn however_the_server_ends_its_processes_do_and_the_run_shows_as_interrupted() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lets a guard adopt orphans")]
 fn a_resume_after_a_kill_waits_until_the_old_processes_are_gone() {
     let sandbox = Sandbox::new();
     let (mut server, mut next) = (sandbox.server(), sandbox.server());
@@ -113,8 +112,8 @@ fn if_the_guard_is_killed_the_owner_ends_the_items_itself() {
     server.resume(&run, json!({})).assert_all_ok();
 }
 
-/// Known failure 4.
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "only Linux lets a guard adopt orphans")]
 fn what_a_command_leaves_in_the_background_holds_nothing_up_and_ends_with_the_server() {
     let sandbox = Sandbox::new();
     let mut server = sandbox.server();

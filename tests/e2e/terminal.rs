@@ -128,13 +128,18 @@ fn a_second_ctrl_c_kills_before_the_grace_is_over_and_no_color_is_honoured() {
     sandbox.until_lines("ready", 1);
     terminal.press_ctrl_c();
     sandbox.until_lines("termed", 1);
-    terminal.press_ctrl_c();
+    // One that comes at once is taken for a launcher's copy of the first.
+    until("it exits", || {
+        terminal.press_ctrl_c();
+        child.try_wait().unwrap().is_some()
+    });
     assert_eq!(child.wait().unwrap().code(), Some(130));
     terminal.until_shown("Stopped (interrupted)");
     assert!(!sandbox.path("survived").exists() && !terminal.shown().contains("\x1b[31m"));
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "needs /dev/full")]
 fn output_that_cannot_be_printed_is_not_a_success() {
     let sandbox = Sandbox::new();
     let full = std::fs::File::create("/dev/full").expect("this test needs /dev/full");
@@ -143,7 +148,6 @@ fn output_that_cannot_be_printed_is_not_a_success() {
     assert!(status != Some(0) && stderr.contains("cannot print the output"), "{status:?} {stderr}");
 }
 
-/// Known failure 7.
 #[test]
 fn an_item_that_asks_on_the_terminal_fails_at_once() {
     let (sandbox, terminal) = (Sandbox::new(), Terminal::new());

@@ -1,6 +1,8 @@
 //! What every test builds on: a scratch machine, a client, and a way to wait.
 
 mod fake;
+mod linux;
+mod processes;
 mod run;
 mod sandbox;
 mod server;
@@ -10,6 +12,7 @@ mod unruly;
 use std::time::{Duration, Instant};
 
 pub use fake::Turn;
+pub use processes::{is_alive, is_stopped};
 pub use run::Run;
 pub use rustix::process::Signal;
 pub use sandbox::{BINARY, Sandbox};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
 
-use super::{Server, Signal, until};
+use super::{Server, until};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_par5-mcp");
 
@@ -31,10 +31,12 @@ impl Sandbox {
         let path = std::env::var_os("PATH").unwrap();
         let git = std::env::split_paths(&path).map(|dir| dir.join("git")).find(|git| git.is_file());
         std::os::unix::fs::symlink(git.expect("the tests need git"), root.join("bin/git")).unwrap();
+        // Folders with GNU's tools, where the system's own are others.
+        let tools = std::env::var("PAR5_TEST_TOOLS").map(|folders| folders + ":").unwrap_or_default();
         Self { root: root.clone(), env: BTreeMap::new(), _folder: Arc::new(folder) }
             .env("HOME", root.join("home"))
             .env("TMPDIR", root.join("tmp"))
-            .env("PATH", format!("{}/bin:/usr/bin:/bin", root.display()))
+            .env("PATH", format!("{}/bin:{tools}/usr/bin:/bin", root.display()))
             .env("PAR5_TEST_SANDBOX", &root)
             // Shared, since a debug build takes seconds to compile an adapter.
             .env("XDG_CACHE_HOME", Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache"))
@@ -119,34 +121,5 @@ impl Sandbox {
         let mut shell = self.command("sh");
         shell.args(["-c", &format!("{prelude}; exec \"$0\""), BINARY]);
         Server::spawn(self, shell).initialize("test")
-    }
-
-    /// Those of them that have one of these names.
-    pub fn named(&self, names: &[&str]) -> Vec<u32> {
-        let name = |id: &u32| fs::read_to_string(format!("/proc/{id}/comm")).unwrap_or_default();
-        self.processes().into_iter().filter(|id| names.contains(&name(id).trim_end())).collect()
-    }
-
-    /// SIGKILL, with all stopped first, so that none sees another go.
-    pub fn kill_all(&self, names: &[&str]) {
-        let ids = self.named(names);
-        for signal in [Signal::STOP, Signal::KILL] {
-            for id in ids.iter().filter_map(|id| rustix::process::Pid::from_raw(*id as i32)) {
-                let _ = rustix::process::kill_process(id, signal);
-            }
-        }
-        until("they are gone", || self.processes().iter().all(|id| !ids.contains(id)));
-    }
-
-    /// The ids of the live processes that were started in this sandbox, servers too.
-    pub fn processes(&self) -> Vec<u32> {
-        let marker = format!("PAR5_TEST_SANDBOX={}", self.root.display());
-        let entries = fs::read_dir("/proc").expect("this test needs Linux's /proc");
-        let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        ids.filter(|id| {
-            let environ = fs::read(format!("/proc/{id}/environ")).unwrap_or_default();
-            environ.split(|byte| *byte == 0).any(|entry| entry == marker.as_bytes())
-        })
-        .collect()
     }
 }

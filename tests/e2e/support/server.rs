@@ -44,12 +44,6 @@ impl Server {
         self.child.id()
     }
 
-    /// Whether a call's thread is alive.
-    pub fn is_in_a_call(&self) -> bool {
-        let mut threads = std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
-        threads.any(|thread| std::fs::read(thread.path().join("comm")).is_ok_and(|name| name == b"call\n"))
-    }
-
     pub fn write(&mut self, text: &str) {
         self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
     }
