@@ -128,7 +128,10 @@ def test_the_exit_status_comes_through(user, command):
 @pytest.mark.parametrize(
     ("system", "message"),
     [
-        ("win32", "no build for win32-x64, only for linux-x64, linux-arm64, darwin-x64, darwin-arm64. Run it inside WSL"),
+        (
+            "win32",
+            "no build for win32-x64, only for linux-x64, linux-arm64, darwin-x64, darwin-arm64. Run it inside WSL",
+        ),
         ("freebsd", "no build for freebsd-x64, .* `cargo install"),
         ("linux", "par5-mcp-linux-x64 is missing. .*--include=optional"),
     ],

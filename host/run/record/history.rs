@@ -98,7 +98,9 @@ impl Reader {
             }
             Entry::Start(start) => self.start(start),
             Entry::Usage { index, usage } => {
-                self.span(*index).into_iter().for_each(|span| span.usage = Some(*usage));
+                if let Some(span) = self.span(*index) {
+                    span.usage = Some(*usage);
+                }
             }
             Entry::End(end) => self.end(end),
             _ => {}
@@ -110,8 +112,9 @@ impl Reader {
         let status = Status::Running;
         let span = Span { start: start.clone(), end: start.at, status, usage: None, error: None, verdict: None };
         if let Some(attempt) = attempts.last_mut().filter(|_| start.step != Step::Work) {
-            let passed = attempt.spans.last_mut().filter(|before| before.start.step != start.step);
-            passed.into_iter().for_each(|before| before.status = Status::Running);
+            if let Some(passed) = attempt.spans.last_mut().filter(|before| before.start.step != start.step) {
+                passed.status = Status::Running;
+            }
             attempt.item = item;
             attempt.spans.push(span);
         } else {
@@ -129,8 +132,10 @@ impl Reader {
         }
         let (item, attempts) = (self.state.item(end.index), &mut self.history.attempts[end.index - 1]);
         // One that never began has given its number back.
-        if attempts.pop_if(|attempt| attempt.item.attempts > item.attempts).is_none() {
-            attempts.last_mut().into_iter().for_each(|attempt| attempt.item = item.clone());
+        if attempts.pop_if(|attempt| attempt.item.attempts > item.attempts).is_none()
+            && let Some(attempt) = attempts.last_mut()
+        {
+            attempt.item = item.clone();
         }
     }
 

@@ -5,7 +5,7 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate
 use super::{Sandbox, Signal, until};
 
 fn look(which: ProcessesToUpdate, details: ProcessRefreshKind) -> System {
-    let mut system = System::new();
+    let mut system = System::new().expect("a table of processes");
     system.refresh_processes_specifics(which, true, details.without_tasks());
     system
 }
