@@ -1,6 +1,8 @@
 //! A loaded adapter, and the instance of it that serves one attempt.
 
 use std::fmt;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
@@ -11,6 +13,8 @@ use super::compile::{Compiled, compile, mismatch};
 use super::sandbox::{Cell, Sandbox};
 use super::{Declared, Event, Failure, Manifest, ProcessSpec, Request, Stream, vet};
 
+const MAX_READ_BACK: u64 = 4 << 20;
+
 #[derive(Clone)]
 pub struct Adapter {
     pub manifest: Manifest,
@@ -19,6 +23,7 @@ pub struct Adapter {
     pub origin: String,
     template: Arc<Template>,
     secrets: Secrets,
+    reads_output: bool,
 }
 
 /// The error of a sound adapter that will not serve a request, in its own words.
@@ -85,7 +90,15 @@ impl Adapter {
         let pairs = declarations.map(|it| cell.call("while describing itself", |store| it.call_declare(store)));
         let declared = Declared::read(pairs.transpose()?.unwrap_or_default(), &manifest);
         let declared = declared.map_err(|fault| template.blame(&fault))?;
-        Ok(Self { manifest, declared, origin, template: Arc::new(template), secrets: Secrets::default() })
+        let reads_output = template.compiled.output.is_some();
+        Ok(Self { manifest, declared, origin, template: Arc::new(template), secrets: Secrets::default(), reads_output })
+    }
+
+    /// The same adapter as it serves an agent with these settings: without its reader, if that needs one of the others.
+    pub fn given(&self, has_setting: impl Fn(&str) -> bool) -> Self {
+        let keys = &self.declared.reader_settings;
+        let is_wanted = keys.is_empty() || keys.iter().any(|key| has_setting(key));
+        Self { reads_output: self.reads_output && is_wanted, ..self.clone() }
     }
 
     /// The same adapter, whose refusals and failures leave out these texts. A CLI may repeat an argument in an error.
@@ -94,7 +107,7 @@ impl Adapter {
     }
 
     pub fn reads_output(&self) -> bool {
-        self.template.compiled.output.is_some()
+        self.reads_output
     }
 
     /// Plans one attempt in a fresh instance. The spec is safe to spawn as it is.
@@ -113,9 +126,11 @@ impl Adapter {
         trace(&cell.take_stderr());
         let spec = plan?.map_err(|refusal| Refusal(vet::excerpt(&self.secrets.hide(&refusal))))?;
         vet::spec(&spec, &self.manifest, request).map_err(|fault| self.template.blame(&fault))?;
-        let Some(output) = output else { return Ok((spec, None)) };
+        let Some(output) = output.filter(|_| self.reads_output) else { return Ok((spec, None)) };
         let reader = cell.call("while making its reader", |store| output.reader().call_constructor(store, request))?;
-        Ok((spec, Some(Reader { cell, output, handle: reader, secrets: self.secrets.clone() })))
+        let written = spec.files.iter().map(|(name, _)| name).filter(|name| self.declared.reads_back.contains(name));
+        let files = written.map(|name| (name.clone(), Path::new(&request.scratch_dir).join(name))).collect();
+        Ok((spec, Some(Reader { cell, output, handle: reader, files, secrets: self.secrets.clone() })))
     }
 }
 
@@ -124,6 +139,8 @@ pub struct Reader {
     cell: Cell,
     output: output::Guest,
     handle: ResourceAny,
+    /// The name and the path of each that it reads back.
+    files: Vec<(String, PathBuf)>,
     secrets: Secrets,
 }
 
@@ -139,6 +156,18 @@ impl Reader {
             }
         }
         Ok(events)
+    }
+
+    /// What it makes of the files that the process has filled. If it breaks, `finish` says so.
+    pub fn read_back(&mut self) -> Vec<Event> {
+        let mut events = Vec::new();
+        for (name, path) in std::mem::take(&mut self.files) {
+            let fits = path.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_READ_BACK);
+            let Some(text) = fits.then(|| fs::read_to_string(path).ok()).flatten() else { continue };
+            events.extend(self.line(Stream::Stdout, &format!("{name}\n{text}")).unwrap_or_default());
+        }
+        events.retain(|event| matches!(event, Event::Usage(_) | Event::Conversation(_)));
+        events
     }
 
     pub fn finish(self, exit_code: Option<i32>) -> Result<Result<String, Failure>> {

@@ -11,9 +11,15 @@ pub struct Declared {
     pub reads_version: bool,
     /// It can offer the model no tool.
     pub has_access_none: bool,
+    /// If there are any, its reader is for the agents that have one of these settings.
+    pub reader_settings: Vec<String>,
     pub reads_env: Vec<String>,
     pub reads_project: Vec<String>,
     pub reads_config: Vec<String>,
+    /// Each is a path, or `VARIABLE=PATH`.
+    pub reads_home: Vec<String>,
+    /// Names in the scratch folder.
+    pub reads_back: Vec<String>,
 }
 
 impl Declared {
@@ -28,18 +34,25 @@ impl Declared {
                 }
                 "reads-version" => declared.reads_version = value == "true",
                 "access-none" => declared.has_access_none = value == "true",
+                "reader-setting" => declared.reader_settings.push(value),
                 "reads-env" if manifest.sets_env.contains(&value) => declared.reads_env.push(value),
                 "reads-env" => return Err(format!("asked to read {}, which it does not set", excerpt(&value))),
-                "reads-project" | "reads-config" if value.split('/').any(|part| matches!(part, "" | "." | "..")) => {
+                "reads-project" | "reads-config" | "reads-home" | "reads-back" if !is_plain(&value) => {
                     return Err(format!("asked to read `{}`, which is not a plain relative path", excerpt(&value)));
                 }
                 "reads-project" => declared.reads_project.push(value),
                 "reads-config" => declared.reads_config.push(value),
+                "reads-home" => declared.reads_home.push(value),
+                "reads-back" => declared.reads_back.push(value),
                 _ => {}
             }
         }
         Ok(declared)
     }
+}
+
+fn is_plain(path: &str) -> bool {
+    !path.split(['/', '=']).any(|part| matches!(part, "" | "." | ".."))
 }
 
 /// A release's number. Parts that it leaves out are 0.

@@ -16,7 +16,9 @@ const MAX_FILE_MIB: u64 = 128;
 macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_bytes!(concat!("../../plugins/dist/", $name, ".wasm")))),*] };
 }
-static BUILT_IN: &[(&str, &[u8])] = built_in!("claude", "gemini", "codex", "opencode", "command");
+static BUILT_IN: &[(&str, &[u8])] = built_in!("claude", "gemini", "codex", "opencode", "pi", "copilot", "command");
+/// Offered only where their program, which has their name, is found.
+const OPTIONAL: &[&str] = &["pi", "copilot"];
 /// Not an agent by itself: it has no program until `par5.toml` gives it one.
 const GENERIC: &str = "command";
 
@@ -77,12 +79,21 @@ impl Registry {
         names
     }
 
+    /// Whether an agent of this name is worth offering only if its program is there. Compiles nothing.
+    pub fn is_optional(&self, name: &str) -> bool {
+        OPTIONAL.contains(&name) && self.drop_path(name).is_none_or(|path| path.symlink_metadata().is_err())
+    }
+
+    fn drop_path(&self, name: &str) -> Option<PathBuf> {
+        self.drop_dir.as_ref().filter(|_| is_name(name)).map(|dir| dir.join(format!("{name}.wasm")))
+    }
+
     pub fn load(&self, source: &Source) -> Result<Arc<Adapter>> {
         let name = match source {
             Source::File(path) => return self.load_file(path),
             Source::Name(name) => name,
         };
-        let dropped = self.drop_dir.as_ref().filter(|_| is_name(name)).map(|dir| dir.join(format!("{name}.wasm")));
+        let dropped = self.drop_path(name);
         // A dangling link counts: falling back to the built-in would run something that the user had replaced.
         if let Some(path) = dropped.as_ref().filter(|path| path.symlink_metadata().is_ok()) {
             return self.load_file(path);

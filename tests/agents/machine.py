@@ -1,4 +1,4 @@
-"""A user's machine: a scratch home in which the four CLIs point at a mock model API, and a folder to work in."""
+"""A user's machine: a scratch home in which the CLIs point at a mock model API, and a folder to work in."""
 
 import contextlib
 import json
@@ -48,10 +48,11 @@ class Machine(contextlib.ExitStack):
         return self
 
     def point_at(self, url):
+        tools = os.environ["AGENT_TOOLS"]
         self.env = {
             "HOME": str(self.home),
             "TMPDIR": str(self.root / "tmp"),
-            "PATH": f"{os.environ['AGENT_TOOLS']}/node_modules/.bin:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{tools}/node22/bin:{tools}/node22/node_modules/.bin:{tools}/node_modules/.bin:/usr/bin:/bin",
             "ANTHROPIC_BASE_URL": url,
             "ANTHROPIC_API_KEY": "dummy",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
@@ -62,6 +63,13 @@ class Machine(contextlib.ExitStack):
             "MOCK_KEY": "dummy",
             "OPENCODE_DISABLE_AUTOUPDATE": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
+            "PI_OFFLINE": "1",
+            "PI_TELEMETRY": "0",
+            "COPILOT_OFFLINE": "true",
+            "COPILOT_AUTO_UPDATE": "false",
+            "COPILOT_PROVIDER_BASE_URL": f"{url}/v1",
+            "COPILOT_PROVIDER_API_KEY": "dummy",
+            "COPILOT_MODEL": "usual",
         }
         self.add_settings(
             ".gemini/settings.json",
@@ -80,7 +88,13 @@ class Machine(contextlib.ExitStack):
             "models": {"priced": {"cost": {"input": 3, "output": 15}}, "unpriced": {}},
         }
         self.add_settings(".config/opencode/opencode.json", model="mock/priced", provider={"mock": provider})
-        second = f"{os.environ['AGENT_TOOLS']}/opencode2/node_modules/.bin/opencode"
+        prices = {"input": 3, "output": 15, "cacheRead": 0, "cacheWrite": 0}
+        models = [{"id": "priced", "cost": prices}, {"id": "unpriced"}, {"id": "other"}]
+        provider = {"baseUrl": f"{url}/v1", "api": "openai-completions", "apiKey": "dummy", "models": models}
+        self.add_settings(".pi/agent/models.json", providers={"mock": provider})
+        self.add_settings(".pi/agent/settings.json", defaultProvider="mock", defaultModel="priced")
+        self.url = url
+        second = f"{tools}/opencode2/node_modules/.bin/opencode"
         self.configure(f'[agents.opencode2]\nadapter = "opencode"\nprogram = "{second}"\n')
 
     def append(self, path_in_home, text):

@@ -362,7 +362,8 @@ def choose_reply(words, prompt, results, tools):
             {
                 "Write": {"file_path": path, "content": content},  # claude
                 "write_file": {"file_path": path, "content": content},  # gemini
-                "write": {"filePath": path, "path": path, "content": content},  # opencode 1 and 2
+                "write": {"filePath": path, "path": path, "content": content},  # opencode 1 and 2, pi
+                "create": {"path": path, "file_text": content},  # copilot
                 "exec_command": {"cmd": f"apply_patch <<'EOF'\n{patch}EOF"},  # codex
                 "apply_patch": {"patchText": patch},  # opencode with an OpenAI model
             },

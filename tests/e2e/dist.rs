@@ -15,7 +15,8 @@ fn sources(path: &Path) -> Vec<PathBuf> {
     } else if path.is_dir() {
         fs::read_dir(path).unwrap().flat_map(|entry| sources(&entry.unwrap().path())).collect()
     } else {
-        let is_source = path.extension().is_some_and(|ending| ending == "rs" || ending == "toml" || ending == "wit");
+        let is_source =
+            path.extension().is_some_and(|ending| ["rs", "js", "toml", "wit"].iter().any(|known| ending == *known));
         is_source.then(|| path.to_owned()).into_iter().collect()
     }
 }
@@ -38,7 +39,7 @@ fn the_adapters_were_built_from_todays_source() {
 #[test]
 fn the_adapters_hold_no_path_of_the_machine_that_built_them() {
     let path = regex::bytes::Regex::new(r"/(home|Users|root|tmp|opt|usr|var)/[\w./-]*\.rs").unwrap();
-    for name in ["claude", "codex", "command", "gemini", "opencode"] {
+    for name in ["claude", "codex", "command", "copilot", "gemini", "opencode", "pi"] {
         let wasm = fs::read(Path::new(ROOT).join(format!("plugins/dist/{name}.wasm"))).unwrap();
         assert_eq!(path.find(&wasm).map(|found| String::from_utf8_lossy(found.as_bytes())), None, "in {name}.wasm");
     }

@@ -23,6 +23,9 @@ pub struct Options {
     /// An entry of the agent's `settings` table; repeat it for more
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     setting: Vec<(String, String)>,
+    /// The sample request's scratch folder, from which a replay reads back files
+    #[arg(long, value_name = "FOLDER", default_value = "/SCRATCH")]
+    scratch: String,
     #[command(flatten)]
     transcript: TranscriptOptions,
 }
@@ -50,12 +53,17 @@ pub fn run(options: &Options, registry: &Registry, out: &mut dyn Write) -> Resul
     let mut findings = Findings::default();
     match registry.load(&source) {
         Ok(adapter) => {
+            let adapter = adapter.given(|key| options.setting.iter().any(|(given, _)| given == key));
             show_manifest(&adapter, out)?;
             let reader = show_plans(&adapter, &sample(&adapter, options), &mut findings, out)?;
             match (transcript, reader) {
                 (Some(transcript), Some(reader)) => transcript.replay(reader, &adapter.manifest, &mut findings, out)?,
                 (Some(_), None) if !adapter.reads_output() => {
-                    findings.problems.push("there is no reader to replay to; export the `output` interface".into());
+                    let fix = match &adapter.declared.reader_settings[..] {
+                        [] => "export the `output` interface".into(),
+                        keys => format!("give --setting with {}", printable(keys, " or ")),
+                    };
+                    findings.problems.push(format!("there is no reader to replay to; {fix}"));
                 }
                 _ => {}
             }
@@ -84,7 +92,7 @@ fn sample(adapter: &Adapter, options: &Options) -> Request {
         output_schema: None,
         conversation: None,
         budget_usd: None,
-        scratch_dir: "/SCRATCH".into(),
+        scratch_dir: options.scratch.clone(),
         settings: options.setting.clone(),
     }
 }
@@ -100,15 +108,25 @@ fn show_manifest(adapter: &Adapter, out: &mut dyn Write) -> Result<()> {
     writeln!(out, "  program    {program}")?;
     writeln!(out, "  may set    {}", or_nothing(manifest.sets_env.join(", ")))?;
     writeln!(out, "  start gap  {} ms", manifest.start_gap_ms)?;
-    writeln!(out, "  reader     {}", if adapter.reads_output() { "yes" } else { "no; stdout is the answer" })?;
-    writeln!(out, "  reports    {}", or_nothing(reports.join(", ")))?;
     let declared = &adapter.declared;
-    let reads = [&declared.reads_env[..], &declared.reads_project, &declared.reads_config].concat();
-    writeln!(out, "  reads      {}", or_nothing(reads.join(", ").replace(char::is_control, " ")))?;
+    let reader = match &declared.reader_settings[..] {
+        _ if adapter.reads_output() => "yes".into(),
+        [] => "no; stdout is the answer".into(),
+        keys => format!("only with the setting {}", printable(keys, " or ")),
+    };
+    writeln!(out, "  reader     {reader}")?;
+    writeln!(out, "  reports    {}", or_nothing(reports.join(", ")))?;
+    let reads =
+        [&declared.reads_env[..], &declared.reads_project, &declared.reads_config, &declared.reads_home].concat();
+    writeln!(out, "  reads      {}", or_nothing(printable(&reads, ", ")))?;
     if let Some(oldest) = declared.oldest_version {
         writeln!(out, "  needs      version {oldest} or newer")?;
     }
     Ok(())
+}
+
+fn printable(words: &[String], between: &str) -> String {
+    words.join(between).replace(char::is_control, " ")
 }
 
 /// Plans at every access level, and returns the reader of the first that is accepted.
@@ -119,12 +137,26 @@ fn show_plans(
     out: &mut dyn Write,
 ) -> Result<Option<Reader>> {
     let mut first: Option<(&str, Request, ProcessSpec, Option<Reader>)> = None;
-    for (name, access) in [("full", Access::Full), ("edit", Access::Edit), ("read_only", Access::ReadOnly)] {
-        let request = Request { access, ..sample.clone() };
+    let mut last = None;
+    let levels =
+        [("full", Access::Full), ("edit", Access::Edit), ("read_only", Access::ReadOnly), ("none", Access::ReadOnly)];
+    for (name, access) in levels {
+        writeln!(out, "\nWith access {name}:")?;
+        let mut request = Request { access, ..sample.clone() };
+        if name == "none" {
+            if !adapter.declared.has_access_none {
+                writeln!(out, "  refused: it does not declare access-none")?;
+                continue;
+            }
+            request.settings.push(("par5.no_tools".into(), "true".into()));
+        }
         let mut stderr = String::new();
         let plan = adapter.start_traced(&request, &mut |text| stderr.push_str(text));
-        writeln!(out, "\nWith access {name}:")?;
         show_stderr(&stderr, out)?;
+        let before = std::mem::replace(&mut last, plan.as_ref().ok().map(|(spec, _)| spec.clone()));
+        if name == "none" && last.is_some() && last == before {
+            findings.warnings.push("it declares access-none, but plans the same process as for read_only".into());
+        }
         match (plan, &first) {
             (Ok((spec, _)), Some((earlier, _, same, _))) if spec == *same => writeln!(out, "  the same as {earlier}")?,
             (Ok((spec, reader)), _) => {

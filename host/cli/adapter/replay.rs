@@ -71,6 +71,12 @@ impl<'a> Transcript<'a> {
                 }
             }
         }
+        for event in reader.read_back() {
+            writeln!(out, "  file  {}", describe(&event))?;
+            if let Event::Usage(latest) = event {
+                usage = Some(latest);
+            }
+        }
         let mut stderr = String::new();
         let verdict = reader.finish_traced(Some(self.exit_code), &mut |text| stderr.push_str(text));
         writeln!(out, "\nAfter exit code {}:", self.exit_code)?;

@@ -101,6 +101,9 @@ impl<'a> Transcript<'a> {
                 self.line(stream, &line, offset);
             }
         }
+        for event in self.reader.as_mut().map(Reader::read_back).unwrap_or_default() {
+            self.event(event, Done { at: Instant::now(), stream: 0, offset: u64::MAX });
+        }
         // What a CLI prints on being stopped may look like an answer.
         let is_in_time =
             |done: Done| ended.printed_before_stop.is_none_or(|printed| done.offset <= printed[done.stream]);

@@ -17,8 +17,18 @@ pub struct Agents<'a> {
 }
 
 impl Agents<'_> {
-    /// The agents that a call may name.
+    /// The agents that are offered.
     pub fn names(&self) -> Vec<String> {
+        let mut names = self.enabled();
+        names.retain(|name| {
+            let agent = self.settings.agent(self.env, name);
+            agent.adapter.is_some() || !self.adapters.is_optional(name) || self.find(&agent, Some(name)).is_ok()
+        });
+        names
+    }
+
+    /// The agents that a call may name. One that is not offered then fails for want of its program, and says so.
+    fn enabled(&self) -> Vec<String> {
         let mut names = self.adapters.names();
         let profiles = self.settings.agent_names().filter(|name| self.settings.agent(self.env, name).adapter.is_some());
         let profiles: Vec<_> = profiles.filter(|name| !names.contains(name)).cloned().collect();
@@ -28,16 +38,21 @@ impl Agents<'_> {
     }
 
     pub fn adapter_of(&self, agent: &config::Agent) -> Result<Arc<Adapter>> {
-        self.adapters.load(&match &agent.adapter {
+        let adapter = self.adapters.load(&match &agent.adapter {
             Some(path) if path.is_absolute() => Source::File(path.clone()),
             Some(name) => Source::Name(name.to_string_lossy().into_owned()),
             None => Source::Name(agent.name.clone()),
-        })
+        })?;
+        Ok(Arc::new(adapter.given(|key| agent.settings.contains_key(key))))
     }
 
     pub fn program_of(&self, agent: &config::Agent, adapter: &Adapter) -> Result<String> {
+        self.find(agent, adapter.manifest.program.as_ref())
+    }
+
+    fn find(&self, agent: &config::Agent, default: Option<&String>) -> Result<String> {
         let setting = format!("agents.{}.program in par5.toml", agent.name);
-        let named = agent.program.clone().or(adapter.manifest.program.clone().map(Into::into));
+        let named = agent.program.clone().or(default.map(Into::into));
         let named = named.ok_or_else(|| anyhow!("the agent {} has no program. Set {setting}.", agent.name))?;
         let search_path = agent.env.get("PATH").map_or(self.env.search_path(), AsRef::as_ref);
         Ok(find_program(&named, search_path, &setting)?.to_string_lossy().into_owned())
@@ -73,10 +88,10 @@ impl Agents<'_> {
 
     pub fn config(&self, name: &str) -> Result<config::Agent> {
         let agent = self.settings.agent(self.env, name);
-        let names = self.names();
-        if names.iter().any(|known| known == name) {
+        if self.enabled().iter().any(|known| known == name) {
             return Ok(agent);
         }
+        let names = self.names();
         let others = if names.is_empty() { "No agent is enabled".into() } else { format!("Use {}", names.join(", ")) };
         if let Some(switch) = agent.disabled_by {
             bail!("the agent {name} is switched off by {switch}. {others}.");

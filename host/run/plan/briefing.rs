@@ -38,7 +38,10 @@ impl Briefing {
             let home = variable("HOME").map(|home| real(home.as_ref()));
             let config =
                 variable("XDG_CONFIG_HOME").map(PathBuf::from).or(home.as_ref().map(|home| home.join(".config")));
-            let config = config.map(|folder| named("config", &folder, &declared.reads_config)).unwrap_or_default();
+            let mut config = config.map(|folder| named("config", &folder, &declared.reads_config)).unwrap_or_default();
+            config.extend(declared.reads_home.iter().filter_map(|wanted| {
+                Some((format!("par5.home.{wanted}"), in_home(wanted, home.as_deref(), variable)?))
+            }));
             Sources { cwd: cwd.into(), home, project: declared.reads_project.clone(), config }
         });
         let own_zone = agent.env.get("TZ").and_then(|name| TimeZone::get(name).or_else(|_| TimeZone::posix(name)).ok());
@@ -68,6 +71,15 @@ impl Briefing {
 /// A CLI sees its folder by its real path.
 fn real(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.into())
+}
+
+/// In `VARIABLE=PATH`, the variable stands for the path's first folder if it is set.
+fn in_home(wanted: &str, home: Option<&Path>, variable: impl Fn(&str) -> Option<String>) -> Option<PathBuf> {
+    let (moved, path) = wanted.split_once('=').map_or((None, wanted), |(name, path)| (variable(name), path));
+    match moved.zip(path.split_once('/')) {
+        Some((folder, (_, rest))) => Some(Path::new(&folder).join(rest)),
+        None => Some(home?.join(path)),
+    }
 }
 
 fn named(kind: &str, folder: &Path, names: &[String]) -> Vec<(String, PathBuf)> {

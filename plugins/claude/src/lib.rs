@@ -4,7 +4,8 @@ mod project;
 mod reader;
 
 use par5_adapter_sdk::{
-    Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, Usage, Value, each, export, serde_json,
+    ACCESS_NONE, Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, SHORT_SYSTEM_PROMPT, Usage, Value, each,
+    export, serde_json,
 };
 
 const PRINT: Flag = Flag::Switch(&["-p", "--print"]);
@@ -16,6 +17,7 @@ const PERMISSION_MODE: Flag = Flag::Value(&["--permission-mode"]);
 const TOOLS: Flag = Flag::List(&["--tools"]);
 const MCP_CONFIG: Flag = Flag::List(&["--mcp-config"]);
 const STRICT_MCP: Flag = Flag::Switch(&["--strict-mcp-config"]);
+const SYSTEM_PROMPT: Flag = Flag::Value(&["--system-prompt", "--system-prompt-file"]);
 const SCHEMA: Flag = Flag::Value(&["--json-schema"]);
 const BUDGET: Flag = Flag::Value(&["--max-budget-usd"]);
 const RESUME: Flag = Flag::Value(&["--resume", "-r"]);
@@ -28,6 +30,9 @@ const OLDEST: &str = "2.1.20";
 /// Some releases refuse to start when they inherit this from a Claude Code that is our client.
 const NESTED: &str = "CLAUDECODE";
 
+/// `--bare` would leave these out too, and a subscription's login with them.
+const WITHOUT_MEMORY: [&str; 2] = ["CLAUDE_CODE_DISABLE_CLAUDE_MDS", "CLAUDE_CODE_DISABLE_AUTO_MEMORY"];
+
 /// Claude Code refuses to start on a schema with a keyword that its validator lacks, such as a newer draft's.
 const KEYWORDS: &str = "type properties required additionalProperties items enum const anyOf oneOf allOf not title \
                         description default examples minimum maximum minLength maxLength minItems maxItems uniqueItems";
@@ -38,7 +43,11 @@ export!(Claude, reader::Events);
 impl Adapter for Claude {
     fn describe() -> Manifest {
         Manifest {
-            sets_env: vec![NESTED.into(), project::WITH_INSTRUCTIONS.into()],
+            sets_env: [NESTED, project::WITH_INSTRUCTIONS]
+                .into_iter()
+                .chain(WITHOUT_MEMORY)
+                .map(String::from)
+                .collect(),
             reports_tokens: true,
             reports_cost: true,
             ..Manifest::new("Claude Code", "claude")
@@ -46,7 +55,7 @@ impl Adapter for Claude {
     }
 
     fn declare() -> Vec<(&'static str, &'static str)> {
-        [vec![("oldest-version", OLDEST)], each("reads-project", project::READ)].concat()
+        [vec![ACCESS_NONE, ("oldest-version", OLDEST)], each("reads-project", project::READ)].concat()
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
@@ -55,10 +64,10 @@ impl Adapter for Claude {
             args.remove(FORMAT);
         }
         args.prefer(PRINT, &[]);
-        set_access(&mut args, request.access);
+        set_access(&mut args, &request);
         match request.output_schema.as_deref().and_then(native_schema) {
-            // In text format the structured answer is not printed.
-            Some(schema) if !args.has(FORMAT) => args.force(SCHEMA, &[&schema]),
+            // In text format the structured answer is not printed. It is given through a tool.
+            Some(schema) if !args.has(FORMAT) && !request.wants_no_tools() => args.force(SCHEMA, &[&schema]),
             _ => request.ask_for_schema(),
         }
         args.prefer(FORMAT, &["stream-json"]);
@@ -82,12 +91,15 @@ impl Adapter for Claude {
             files = project::shut_out(&request, &mut args)?;
             env.push((project::WITH_INSTRUCTIONS.into(), Some("1".into())));
         }
+        if request.wants_no_tools() {
+            env.extend(WITHOUT_MEMORY.map(|name| (name.into(), Some("1".into()))));
+        }
         Ok(ProcessSpec { env, files, ..request.into_spec(args) })
     }
 }
 
-fn set_access(args: &mut Args, access: Access) {
-    match access {
+fn set_access(args: &mut Args, request: &Request) {
+    match request.access {
         Access::Full if args.has(PERMISSION_MODE) => {}
         Access::Full => args.prefer(SKIP_PERMISSIONS, &[]),
         Access::Edit => {
@@ -99,8 +111,11 @@ fn set_access(args: &mut Args, access: Access) {
             args.remove(SKIP_PERMISSIONS);
             args.remove(MCP_CONFIG);
             args.force(PERMISSION_MODE, &["dontAsk"]);
-            args.force(TOOLS, &["Read,Grep,Glob"]);
+            args.force(TOOLS, &[if request.wants_no_tools() { "" } else { "Read,Grep,Glob" }]);
             args.prefer(STRICT_MCP, &[]);
+            if request.wants_no_tools() {
+                args.prefer(SYSTEM_PROMPT, &[SHORT_SYSTEM_PROMPT]);
+            }
         }
     }
 }

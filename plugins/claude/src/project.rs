@@ -56,7 +56,7 @@ pub fn shut_out(request: &Request, args: &mut Args) -> Result<Vec<(String, Strin
         _ if kept.is_empty() => {}
         _ => args.prefer(SETTINGS, &[&Value::from(kept).to_string()]),
     }
-    Ok(if sources.contains("project") { instruct(request, args) } else { Vec::new() })
+    Ok(if sources.contains("project") && !request.wants_no_tools() { instruct(request, args) } else { Vec::new() })
 }
 
 /// Whether the prompt calls one of the repository's commands, which come only with its settings.

@@ -2,9 +2,11 @@
 
 mod project;
 mod reader;
+mod toolless;
 
 use par5_adapter_sdk::{
-    Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, Usage, Value, each, export, serde_json,
+    ACCESS_NONE, Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, Usage, Value, each, export,
+    serde_json,
 };
 
 const BYPASS: Flag = Flag::Switch(&["--dangerously-bypass-approvals-and-sandbox", "--yolo"]);
@@ -38,7 +40,8 @@ impl Adapter for Codex {
     }
 
     fn declare() -> Vec<(&'static str, &'static str)> {
-        [vec![("oldest-version", OLDEST)], each("reads-project", project::READ)].concat()
+        let own = vec![ACCESS_NONE, ("oldest-version", OLDEST), ("reads-home", toolless::USERS_CONFIG)];
+        [own, each("reads-project", project::READ)].concat()
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
@@ -51,6 +54,11 @@ impl Adapter for Codex {
         if request.access == Access::ReadOnly {
             overrides.hook_states.push(BLOCK_MCP_HASH.into());
         }
+        let mut toolless = Vec::new();
+        if request.wants_no_tools() {
+            toolless = toolless::settings(&request, &args, &mut overrides, &mut files)?;
+        }
+        last.extend(toolless.iter().flat_map(|setting| ["-c", setting]));
         let overrides: Vec<String> = overrides.into_args().collect();
         last.extend(overrides.iter().map(String::as_str));
         // What subagents spend is in no event.

@@ -27,15 +27,19 @@ impl Overrides {
         for file in &request.project_files(CONFIG) {
             let config: Value = toml::from_str(file.text).map_err(|_| unreadable(file))?;
             overrides.hooks(file, &config);
-            for (name, server) in entries(&config["mcp_servers"]) {
-                // Where the project is not trusted this entry stands alone, and must still say how it would connect.
-                let how = ["command", "url"].into_iter().find(|key| server[key].is_string());
-                let how = how.map(|key| format!(",{key}=\"off\"")).unwrap_or_default();
-                put(&mut overrides.servers, name, &how);
-            }
+            overrides.servers(&config);
             entries(&config["plugins"]).for_each(|(name, _)| put(&mut overrides.plugins, name, ""));
         }
         Ok(overrides)
+    }
+
+    pub fn servers(&mut self, config: &Value) {
+        for (name, server) in entries(&config["mcp_servers"]) {
+            // Where the project is not trusted this entry stands alone, and must still say how it would connect.
+            let how = ["command", "url"].into_iter().find(|key| server[key].is_string());
+            let how = how.map(|key| format!(",{key}=\"off\"")).unwrap_or_default();
+            put(&mut self.servers, name, &how);
+        }
     }
 
     /// Codex knows a hook by its file, its event and its place in the lists.

@@ -1,19 +1,27 @@
-//! Any CLI, described in `par5.toml` alone. It has no reader: stdout is the answer, and the exit code decides.
+//! Any CLI, described in `par5.toml` alone. Unless its settings say more, stdout is the answer.
 
-use par5_adapter_sdk::{Access, Adapter, Manifest, ProcessSpec, Request, export};
+mod reader;
+
+use par5_adapter_sdk::{Access, Adapter, Manifest, ProcessSpec, Request, each, export};
 
 const PROMPT: &str = "{{prompt}}";
 const MODEL: &str = "{{model}}";
 
 struct Command;
-export!(Command);
+export!(Command, reader::Output);
 
 impl Adapter for Command {
     fn describe() -> Manifest {
         Manifest { program: None, ..Manifest::new("Any command", "") }
     }
 
-    fn plan(request: Request) -> Result<ProcessSpec, String> {
+    fn declare() -> Vec<(&'static str, &'static str)> {
+        each("reader-setting", &[reader::ANSWER, reader::RATE_LIMIT])
+    }
+
+    fn plan(mut request: Request) -> Result<ProcessSpec, String> {
+        reader::Output::of(&request)?;
+        request.ask_for_schema();
         let uses = |placeholder| request.args.iter().any(|arg| arg.contains(placeholder));
         if request.access != Access::Full {
             return Err("the command adapter cannot limit what a CLI does: \

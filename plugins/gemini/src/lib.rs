@@ -2,7 +2,10 @@
 
 mod reader;
 
-use par5_adapter_sdk::{Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, Value, export, json};
+use par5_adapter_sdk::{
+    ACCESS_NONE, Access, Adapter, Args, Flag, Json, Manifest, ProcessSpec, Request, SHORT_SYSTEM_PROMPT, Value, export,
+    json,
+};
 
 const SKIP_TRUST: Flag = Flag::Switch(&["--skip-trust"]);
 const YOLO: Flag = Flag::Switch(&["--yolo", "-y"]);
@@ -17,6 +20,9 @@ const RESUME: Flag = Flag::Value(&["--resume", "-r"]);
 const TRUST: &str = "GEMINI_CLI_TRUST_WORKSPACE";
 const PROJECT_SETTINGS: &str = ".gemini/settings.json";
 
+const SYSTEM_PROMPT: &str = "GEMINI_SYSTEM_MD";
+const SYSTEM_PROMPT_FILE: &str = "system.md";
+
 const POLICY_FILE: &str = "policy.toml";
 /// With no terminal, Gemini CLI approves its own plan and then approves everything.
 const PLAN_TOOLS: &[&str] = &["enter_plan_mode", "exit_plan_mode"];
@@ -29,11 +35,12 @@ export!(Gemini, reader::Events);
 
 impl Adapter for Gemini {
     fn describe() -> Manifest {
-        Manifest { sets_env: vec![TRUST.into()], reports_tokens: true, ..Manifest::new("Gemini CLI", "gemini") }
+        let sets_env = vec![TRUST.into(), SYSTEM_PROMPT.into()];
+        Manifest { sets_env, reports_tokens: true, ..Manifest::new("Gemini CLI", "gemini") }
     }
 
     fn declare() -> Vec<(&'static str, &'static str)> {
-        vec![("oldest-version", "0.39.1"), ("reads-project", PROJECT_SETTINGS)]
+        vec![ACCESS_NONE, ("oldest-version", "0.39.1"), ("reads-project", PROJECT_SETTINGS)]
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {
@@ -63,9 +70,14 @@ impl Adapter for Gemini {
             Access::Full => args.prefer(YOLO, &[]),
             Access::Edit => limit(&mut args, "auto_edit", PLAN_TOOLS),
             Access::ReadOnly => {
-                limit(&mut args, "default", &[PLAN_TOOLS, WRITING_TOOLS].concat());
+                let denied = if request.wants_no_tools() { vec!["*"] } else { [PLAN_TOOLS, WRITING_TOOLS].concat() };
+                limit(&mut args, "default", &denied);
                 args.force(MCP_SERVERS, &["par5-no-servers"]);
             }
+        }
+        if request.wants_no_tools() {
+            env.push((SYSTEM_PROMPT.into(), Some(request.scratch_path(SYSTEM_PROMPT_FILE))));
+            files.push((SYSTEM_PROMPT_FILE.into(), SHORT_SYSTEM_PROMPT.into()));
         }
         args.prefer(FORMAT, &["stream-json"]);
         if let Some(model) = &request.model {

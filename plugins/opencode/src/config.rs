@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use par5_adapter_sdk::serde_json::Map;
-use par5_adapter_sdk::{Access, Found, Json, Request, Value, each, json};
+use par5_adapter_sdk::{Access, Found, Json, Request, SHORT_SYSTEM_PROMPT, Value, each, json};
 
 pub const VARIABLE: &str = "OPENCODE_CONFIG_CONTENT";
 
@@ -76,7 +76,7 @@ impl Config {
         let mut hasher = DefaultHasher::new();
         request.scratch_dir.hash(&mut hasher);
         let name = format!("par5-{:x}", hasher.finish());
-        merge(&mut self.0, &json!({ "agent": { &name: limited_copy(&layers, chosen, request.access) } }));
+        merge(&mut self.0, &json!({ "agent": { &name: limited_copy(&layers, chosen, request) } }));
         Ok(name)
     }
 
@@ -98,7 +98,7 @@ impl Config {
 
 /// It must not allow reading, which would undo the user's rules against reading secrets. So it denies by pattern every
 /// name that has not four letters, as `read`, `grep`, `glob`, `list` and `edit` have. That covers all MCP tools.
-fn limited_copy(layers: &[Value], chosen: &str, access: Access) -> Value {
+fn limited_copy(layers: &[Value], chosen: &str, request: &Request) -> Value {
     let (mut copy, mut rules) = (json!({ "mode": "primary" }), json!({}));
     for agent in layers.iter().flat_map(|layer| [&layer["agent"][chosen], &layer["agents"][chosen]]) {
         for key in ["model", "variant", "steps"].into_iter().filter(|key| !agent[key].is_null()) {
@@ -121,11 +121,14 @@ fn limited_copy(layers: &[Value], chosen: &str, access: Access) -> Value {
         let provider = model.first_text(&["providerID", "provider"]);
         copy["model"] = format!("{provider}/{}", model.first_text(&["model", "id"])).into();
     }
-    let edit = (access == Access::ReadOnly || chosen == "plan").then_some("edit");
+    let edit = (request.access == Access::ReadOnly || chosen == "plan").then_some("edit");
     for name in ["?????*", "???", "??", "?", "bash", "task"].into_iter().chain(edit) {
         // The last rule that matches wins.
         rules.as_object_mut().and_then(|rules| rules.shift_remove(name));
         rules[name] = "deny".into();
+    }
+    if request.wants_no_tools() {
+        (copy["prompt"], rules) = (SHORT_SYSTEM_PROMPT.into(), json!({ "*": "deny" }));
     }
     copy["permission"] = rules;
     copy

@@ -3,7 +3,7 @@
 mod config;
 mod reader;
 
-use par5_adapter_sdk::{Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, export};
+use par5_adapter_sdk::{ACCESS_NONE, Access, Adapter, Args, Flag, Manifest, ProcessSpec, Request, export};
 
 use crate::config::Config;
 
@@ -33,7 +33,7 @@ impl Adapter for Opencode {
     }
 
     fn declare() -> Vec<(&'static str, &'static str)> {
-        [vec![("oldest-version", "1.17.12"), ("reads-version", "true")], config::declarations()].concat()
+        [vec![ACCESS_NONE, ("oldest-version", "1.17.12"), ("reads-version", "true")], config::declarations()].concat()
     }
 
     fn plan(mut request: Request) -> Result<ProcessSpec, String> {

@@ -159,10 +159,9 @@ fn failure(error: &Value) -> Failure {
         ("UnknownError", _) if message.starts_with("Unexpected server error") => {
             Failure::other(format!("{message} (opencode says this of an unknown model: see `opencode models`)"))
         }
-        (_, status) => match Failure::classify(status, message) {
-            // opencode has used up retries of its own.
-            Failure { cause: Cause::Transient, message } => Failure::other(message),
-            failure => failure.lasting(data["responseHeaders"]["retry-after"].text().parse().ok()),
-        },
+        (_, status) => {
+            let wait = data["responseHeaders"]["retry-after"].text().parse().ok();
+            Failure::classify(status, message).after_retries().lasting(wait)
+        }
     }
 }

@@ -27,6 +27,11 @@ impl Request {
         self.files("par5.config.", name)
     }
 
+    /// The text, if there is any, of what is declared with `reads-home`.
+    pub fn home_file(&self, declared: &str) -> Option<&str> {
+        self.setting(&format!("par5.home.{declared}"))
+    }
+
     /// Whether the file is in the run's own folder, and not in one above it.
     pub fn is_here(&self, file: &Found) -> bool {
         self.setting("par5.cwd") == Some(file.folder)

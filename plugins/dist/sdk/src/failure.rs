@@ -52,6 +52,12 @@ impl Failure {
         self
     }
 
+    /// For a CLI that has used up retries of its own: what might have passed is now the item's failure.
+    #[must_use]
+    pub fn after_retries(self) -> Self {
+        if self.cause == Cause::Transient { Self::other(self.message) } else { self }
+    }
+
     /// Sets how long a rate limit lasts. Any other failure stays as it is.
     #[must_use]
     pub fn lasting(mut self, seconds: Option<f64>) -> Self {

@@ -18,8 +18,14 @@ pub use bindings::reading::exports::par5::adapter::output::{Cause, Failure, Usag
 pub use bindings::reading::exports::par5::adapter::planner::{Access, Manifest, ProcessSpec, Request};
 pub use failure::LASTING_SECONDS;
 pub use project::{Found, each};
-pub use reader::{Ending, Json, Reader, Report};
+pub use reader::{Ending, Json, Reader, Report, parse_line};
 pub use serde_json::{self, Value, json};
+
+/// The declaration of an adapter that honours [`Request::wants_no_tools`].
+pub const ACCESS_NONE: (&str, &str) = ("access-none", "true");
+
+/// A system prompt for a model that has no tools, in place of the CLI's own.
+pub const SHORT_SYSTEM_PROMPT: &str = "Do what the user asks. You have no tools, and nobody can answer questions.";
 
 /// Turns a request into a process for the host to spawn.
 pub trait Adapter {
@@ -57,6 +63,12 @@ impl Request {
     /// Whether the run has a cap on cost or tokens, which only an output format that reports usage can keep.
     pub fn is_capped(&self) -> bool {
         self.setting("par5.capped") == Some("true")
+    }
+
+    /// Whether the access level is `none`, which comes as [`Access::ReadOnly`] to an adapter that declares
+    /// [`ACCESS_NONE`]. The model is to be offered no tool, and as little system text as the CLI allows.
+    pub fn wants_no_tools(&self) -> bool {
+        self.setting("par5.no_tools") == Some("true")
     }
 
     /// Where the host will write the spec's file of that name.

@@ -35,10 +35,21 @@ impl Request {
     /// Puts a space before a prompt such as `/clear`, which the CLI would run as a command of its own, if an item put
     /// it there. The agent's setting `slash_commands` overrides that. A path such as `/src/main.rs` is left as it is.
     pub fn disarm_slash_command(&mut self) {
-        let name = self.prompt.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
-        let is_meant = self.setting("slash_commands").or(self.setting("par5.own_first_word")) == Some("true");
-        if name.is_some_and(|name| !name.contains('/')) && !is_meant {
+        if self.is_stray_command(&self.prompt) {
             self.prompt.insert(0, ' ');
         }
+    }
+
+    /// The same for a CLI that trims its prompt before it looks. The space is one of no width, which is not trimmed.
+    pub fn disarm_trimmed_slash_command(&mut self) {
+        if self.is_stray_command(self.prompt.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}')) {
+            self.prompt.insert(0, '\u{200b}');
+        }
+    }
+
+    fn is_stray_command(&self, text: &str) -> bool {
+        let name = text.strip_prefix('/').and_then(|rest| rest.split_whitespace().next());
+        let is_meant = self.setting("slash_commands").or(self.setting("par5.own_first_word")) == Some("true");
+        name.is_some_and(|name| !name.contains('/')) && !is_meant
     }
 }

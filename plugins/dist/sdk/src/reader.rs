@@ -6,8 +6,8 @@ use crate::reset::Zone;
 use crate::{Failure, Request, Usage, Value};
 
 /// An adapter's memory is capped, and a CLI's output is not.
-const KEPT_STDOUT: usize = 8 << 20;
-const KEPT_STDERR: usize = 32 << 10;
+const KEPT_ANSWER: usize = 8 << 20;
+const KEPT_END: usize = 32 << 10;
 
 /// Reads one attempt's output.
 pub trait Reader: 'static {
@@ -15,10 +15,21 @@ pub trait Reader: 'static {
 
     /// A JSON object on stdout. Return `false` if it is not one of the CLI's events, and it passes through as text.
     /// Once one event is known, so are all objects with a `type`: a newer CLI may add kinds.
-    fn event(&mut self, event: &Value, report: &mut Report) -> bool;
+    fn event(&mut self, _event: &Value, _report: &mut Report) -> bool {
+        false
+    }
+
+    /// A line of stdout as it was printed, for a CLI that has no JSON events. Return `true` to keep it from
+    /// [`event`](Self::event) and from passing through.
+    fn stdout(&mut self, _line: &str, _report: &mut Report) -> bool {
+        false
+    }
 
     /// A line of stderr, without its colours.
     fn stderr(&mut self, _line: &str, _report: &mut Report) {}
+
+    /// A file that is declared with `reads-back`, once the process has ended. Report usage or a conversation from it.
+    fn file(&mut self, _name: &str, _text: &str, _report: &mut Report) {}
 
     /// The last word on the attempt.
     fn finish(&mut self, ending: Ending) -> Result<String, Failure> {
@@ -33,6 +44,8 @@ pub struct Ending<'a> {
     pub verdict: Result<String, Failure>,
     /// `None` after a signal.
     pub exit_code: Option<i32>,
+    /// The end of stdout, events too.
+    pub stdout: &'a str,
     /// The end of stderr, without its colours.
     pub stderr: &'a str,
 }
@@ -103,6 +116,11 @@ impl Report {
         self.verdict.take_if(|verdict| verdict.is_ok());
     }
 
+    /// The model has spoken again, so neither an earlier answer nor an earlier failure stands.
+    pub fn recovers(&mut self) {
+        self.verdict = None;
+    }
+
     /// The work is over: the host ends a CLI that does not exit soon after.
     pub fn done(&mut self) {
         self.events.push(Event::Done);
@@ -143,26 +161,24 @@ pub(crate) struct Session<R> {
     zone: Zone,
     saw_event: bool,
     plain: String,
+    stdout: String,
     stderr: String,
 }
 
 impl<R: Reader> Session<R> {
     pub fn new(request: &Request) -> Self {
         let (reader, zone) = (R::new(request), Zone::of(request));
-        Self { reader, report: Report::default(), zone, saw_event: false, plain: String::new(), stderr: String::new() }
+        let [plain, stdout, stderr] = Default::default();
+        Self { reader, report: Report::default(), zone, saw_event: false, plain, stdout, stderr }
     }
 
     pub fn line(&mut self, source: Source, text: &str) -> Vec<Event> {
-        match source {
-            Source::Stdout if self.read_events(text) => self.saw_event = true,
-            Source::Stdout => {
-                keep_end(&mut self.plain, text, KEPT_STDOUT);
-                self.report.end_line();
-                self.report.write(&format!("{text}\n"));
-            }
-            Source::Stderr => {
+        match (source, text.split_once('\n')) {
+            (Source::Stdout, Some((name, text))) => self.reader.file(name, text, &mut self.report),
+            (Source::Stdout, None) => self.read_stdout(text),
+            (Source::Stderr, _) => {
                 let text = without_colours(text);
-                keep_end(&mut self.stderr, &text, KEPT_STDERR);
+                keep_end(&mut self.stderr, &text, KEPT_END);
                 self.reader.stderr(&text, &mut self.report);
             }
         }
@@ -173,12 +189,26 @@ impl<R: Reader> Session<R> {
         self.report.events.drain(..).map(timed).collect()
     }
 
+    fn read_stdout(&mut self, line: &str) {
+        keep_end(&mut self.stdout, line, KEPT_END);
+        if self.reader.stdout(line, &mut self.report) {
+            return;
+        }
+        if self.read_events(line) {
+            self.saw_event = true;
+        } else {
+            keep_end(&mut self.plain, line, KEPT_ANSWER);
+            self.report.end_line();
+            self.report.write(&format!("{line}\n"));
+        }
+    }
+
     fn read_events(&mut self, line: &str) -> bool {
         let mut read = |event: &Value| {
             event.is_object()
                 && (self.reader.event(event, &mut self.report) || self.saw_event && event["type"].is_string())
         };
-        match parse(line) {
+        match parse_line(line) {
             // Some output formats hold all the events in one array.
             Some(Value::Array(events)) => events.iter().filter(|event| read(event)).count() > 0,
             Some(event) => read(&event),
@@ -188,7 +218,7 @@ impl<R: Reader> Session<R> {
 
     pub fn finish(&mut self, exit_code: Option<i32>) -> Result<String, Failure> {
         let verdict = self.report.verdict.take().unwrap_or_else(|| self.verdict_from_exit(exit_code));
-        match self.reader.finish(Ending { verdict, exit_code, stderr: &self.stderr }) {
+        match self.reader.finish(Ending { verdict, exit_code, stdout: &self.stdout, stderr: &self.stderr }) {
             // A model that has worked may have nothing to add.
             Ok(answer) if answer.trim().is_empty() && !self.report.has_output => {
                 Err(Failure::other("reported success, but the model gave no answer and wrote no token"))
@@ -212,8 +242,9 @@ impl<R: Reader> Session<R> {
     }
 }
 
-/// JavaScript CLIs cut text in the middle of a surrogate pair, and the half that is left must not cost the event.
-fn parse(line: &str) -> Option<Value> {
+/// A JSON object or array. JavaScript CLIs cut text in the middle of a surrogate pair, and the half that is left is
+/// kept as its escape, so that it does not cost the whole value.
+pub fn parse_line(line: &str) -> Option<Value> {
     if !line.trim_start().starts_with(['{', '[']) {
         return None;
     }

@@ -12,7 +12,7 @@ const JUST_PASSED: i64 = 300;
 /// The seconds in "retry after 2s", "try again in 4 days 3 hours" or "reset after 1h2m3.5s".
 pub(crate) fn wait_in(words: &str) -> Option<u32> {
     let leads = ["retry after ", "retry in ", "try again in ", "reset after ", "resets in ", "reset in "];
-    let mut rest = leads.iter().find_map(|lead| Some(words.split_once(lead)?.1))?;
+    let mut rest = leads.iter().find_map(|lead| Some(words.split_once(lead)?.1))?.trim_start_matches('~');
     let mut total = None;
     while let Some((seconds, after)) = duration_at(rest) {
         total = Some(total.unwrap_or(0.0) + seconds);
