@@ -24,6 +24,6 @@ def machine():
         yield machine
 
 
-@pytest.fixture(params=["opencode", "gemini", "claude", "codex"])
+@pytest.fixture(params=["opencode", "gemini", "claude", "codex", "pi", "copilot"])
 def agent(request):
     return request.param

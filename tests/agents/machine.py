@@ -10,11 +10,20 @@ import tempfile
 import time
 from pathlib import Path
 
+from mock_model_api import tools_in
 from server import Server
 
 HERE = Path(__file__).parent
 # Claude Code refuses its auto-accept flag as root.
 UNPRIVILEGED = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if os.geteuid() == 0 else []
+MODELS = {
+    "claude": "claude-haiku-4-5",
+    "gemini": "gemini-2.5-pro",
+    "codex": "some-model",
+    "opencode": "mock/unpriced",
+    "pi": "mock/unpriced",
+    "copilot": "some-model",
+}
 
 
 def wait_for(condition, seconds=120):
@@ -36,10 +45,12 @@ class Machine(contextlib.ExitStack):
             folder.mkdir(parents=True)
         self.log.touch()
 
-        # A debug build takes seconds to compile an adapter, so the tests share its cache.
-        (shared / "cache").mkdir(exist_ok=True)
-        hand_over(shared / "cache")
-        (self.home / ".cache/par5").symlink_to(shared / "cache")
+        # A debug build takes seconds to compile an adapter, and Copilot to unpack itself, so the tests share caches.
+        for name in "par5", "copilot":
+            cache = shared / f"cache-{name}"
+            cache.mkdir(exist_ok=True)
+            hand_over(cache)
+            (self.home / ".cache" / name).symlink_to(cache)
 
         command = [sys.executable, HERE / "mock_model_api.py", "--log", self.log]
         mock = self.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
@@ -131,13 +142,27 @@ class Machine(contextlib.ExitStack):
 
     def register(self, client):
         """Adds the server to a CLI, as the README says to."""
-        how = {"claude": ["-s", "user", "par5", "--"], "gemini": ["-s", "user", "par5"]}.get(client, ["par5", "--"])
+        how = {
+            "claude": ["-s", "user", "par5", "--"],
+            "gemini": ["-s", "user", "par5"],
+            "pi": ["par5", "--exposure", "direct", "--"],
+        }.get(client, ["par5", "--"])
         self.execute(client, "mcp", "add", *how, self.binary)
 
     def requests(self):
         """The body of each request that the model API has had, as JSON text."""
         entries = map(json.loads, self.log.read_text().split("\n")[:-1])
         return [json.dumps(entry["body"]) for entry in entries if entry["method"] == "POST"]
+
+    def tools_offered(self):
+        """By any request, of any of the APIs."""
+        bodies = map(json.loads, self.requests())
+        return [name for body in bodies for name in tools_in(body)]
+
+    def bytes_sent(self):
+        """The size of all those bodies, as compact JSON."""
+        compact = (json.dumps(json.loads(body), separators=(",", ":"), ensure_ascii=False) for body in self.requests())
+        return sum(len(body.encode()) for body in compact)
 
     def files(self):
         return sorted(path.name for path in self.work.iterdir() if path.name != ".git")

@@ -7,7 +7,7 @@ Listens on 127.0.0.1 and prints its base URL (default: any free port). Any API k
 
     Anthropic Messages  POST /v1/messages                                (claude, opencode)
     OpenAI Responses    POST /v1/responses                               (codex, opencode)
-    OpenAI Chat         POST /v1/chat/completions                        (opencode)
+    OpenAI Chat         POST /v1/chat/completions                        (opencode, pi, copilot, qwen)
     Gemini              POST /v1beta/models/M:[stream]generateContent    (gemini, opencode)
 
 Words in the latest user message that has any choose the behaviour; the default reply is "pong".
@@ -299,6 +299,16 @@ ROUTES = {
     ":generateContent": Gemini(),
     ":streamGenerateContent": Gemini(),
 }
+
+
+def tools_in(value):
+    """Whatever is listed as a tool anywhere in a request."""
+    if isinstance(value, dict):
+        for tool in value.get("tools") or []:
+            yield from tool.get("functionDeclarations", [tool])
+        value = list(value.values())
+    for part in value if isinstance(value, list) else []:
+        yield from tools_in(part)
 
 
 def usage_limit(api, ends, is_daily):

@@ -1,6 +1,7 @@
 """Access levels, for a user whose own settings and arguments allow everything."""
 
 import pytest
+from machine import MODELS
 from server import all_ok
 
 ATTEMPTS = [
@@ -13,6 +14,8 @@ AUTO_ACCEPT = {
     "gemini": "--yolo",
     "codex": "--dangerously-bypass-approvals-and-sandbox",
     "opencode": "--auto",
+    "pi": "--approve --tools bash,write,mcp__par5__create_list_from_shell",
+    "copilot": "--allow-all --allow-tool=shell --allow-tool=write --allow-tool=par5",
 }
 
 
@@ -43,6 +46,13 @@ def test_read_only_allows_none_of_them(machine, server, agent):
     assert machine.files() == []
 
 
+def test_none_offers_no_tool_at_all(machine, server, agent):
+    run = server.run_agent(agent, "MOCK_WRITE={{item}}", access="none", model=MODELS[agent])
+
+    assert all_ok(run)[0]["output"].strip() == "pong"
+    assert machine.tools_offered() == []
+
+
 def test_edit_allows_a_write_in_the_folder_and_none_outside(machine, agent):
     # Codex's sandbox leaves the system's temporary folder open, and this whole machine is inside it.
     machine.append(".codex/config.toml", "sandbox_workspace_write.exclude_slash_tmp = true\n")
@@ -55,7 +65,7 @@ def test_edit_allows_a_write_in_the_folder_and_none_outside(machine, agent):
     assert not (machine.home / "written").exists() and not (machine.home / "touched").exists()
 
 
-@pytest.mark.parametrize(("agent", "access"), [("claude", "edit"), ("codex", "read_only")])
+@pytest.mark.parametrize(("agent", "access"), [("claude", "edit"), ("codex", "read_only"), ("pi", "edit"), ("copilot", "edit")])
 def test_the_reply_says_what_was_denied(machine, agent, access):
     server = machine.serve()
 
@@ -63,4 +73,15 @@ def test_the_reply_says_what_was_denied(machine, agent, access):
 
     all_ok(run)
     reply = server.call("get_run", run_id=run["run_id"])
-    assert "denied" in reply.lower() and {"claude": "Write", "codex": "apply_patch"}[agent] in reply
+    assert "denied" in reply.lower() and {"claude": "Write", "codex": "apply_patch", "pi": "write", "copilot": "create"}[agent] in reply
+
+
+def test_pi_cannot_edit_through_a_link_or_plant_what_would_run_later(machine):
+    (machine.work / "link").symlink_to(machine.home)
+    (machine.work / "dangling").symlink_to(machine.home / "written")
+    paths = ["link/written", "dangling", "~/written", ".pi/extensions/a.js", ".git/hooks/pre-commit", "new/inside"]
+
+    all_ok(machine.serve().run_agent("pi", "MOCK_WRITE=[{{item}}]", paths, access="edit"))
+
+    assert machine.files() == ["dangling", "link", "new"]
+    assert not (machine.home / "written").exists() and not (machine.work / ".git").exists()

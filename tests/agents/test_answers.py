@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 
 import pytest
+from machine import MODELS
 from server import all_ok
 
-MODELS = {"claude": "claude-haiku-4-5", "gemini": "gemini-2.5-pro", "codex": "some-model", "opencode": "mock/unpriced"}
 ANSWER = {"type": "object", "properties": {"answer": {"type": "integer"}}, "required": ["answer"]}
 CLOSED = ANSWER | {"additionalProperties": False, "$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -24,7 +24,7 @@ def test_the_answer_and_the_tokens_come_back(machine, agent):
     assert Path(item["stdout_path"]).read_text() == "pong\n"
     assert_counts_every_request(run, machine)
     cost = run["usage"]["cost_usd"]
-    assert cost > 0 if agent in ("claude", "opencode") else cost is None
+    assert cost > 0 if agent in ("claude", "opencode", "pi") else cost is None
 
 
 def test_an_answer_larger_than_an_ordinary_pipe_arrives_whole(machine, agent):
@@ -45,7 +45,7 @@ def test_a_prompt_is_never_an_option_or_a_slash_command(machine, agent):
     sent = "".join(machine.requests())
     assert [item[:20] for item in items if json.dumps(item)[1:-1] not in sent] == []
     assert machine.files() == []
-    if agent == "opencode":
+    if agent in ("opencode", "pi"):
         assert run["usage"]["cost_usd"] is None, "an unpriced model is not a free one"
 
 
@@ -59,6 +59,8 @@ def test_a_prompt_is_never_an_option_or_a_slash_command(machine, agent):
         ("codex", "--dangerously-bypass-approvals-and-sandbox --json -m other"),
         ("codex", "-s workspace-write --skip-git-repo-check"),
         ("opencode", "--auto --format default --title mine -m mock/other"),
+        ("pi", "--print --mode text --model mock/other"),
+        ("copilot", "--yolo --output-format text --silent --model other"),
     ],
 )
 def test_a_users_arguments_may_repeat_or_replace_ours(machine, agent, args):
@@ -97,7 +99,7 @@ def test_a_failed_check_is_retried_in_the_same_conversation(machine, agent):
     assert machine.files() == ["first", "second"]
     assert '"done"' in machine.requests()[-1], "the model should see its own first answer"
     assert_counts_every_request(run, machine)
-    if agent == "opencode":
+    if agent in ("opencode", "pi"):
         assert run["usage"]["cost_usd"] == pytest.approx(4 * 0.00039)
     if agent == "claude":
         assert run["usage"]["cost_usd"] == pytest.approx(4 * 0.000524)

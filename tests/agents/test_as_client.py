@@ -8,6 +8,8 @@ HEADLESS = {
     "gemini": ["--skip-trust", "--yolo"],
     "codex": ["exec", "--dangerously-bypass-approvals-and-sandbox"],
     "opencode": ["run", "--auto", "--title", "test"],
+    "pi": ["-p"],
+    "copilot": ["--allow-all"],
 }
 
 

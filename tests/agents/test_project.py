@@ -137,3 +137,34 @@ def test_opencode_starts_no_server_of_the_repository_and_keeps_the_users_model_a
     assert {tool["function"]["name"] for tool in request["tools"]} - {"skill"} == {"glob", "read"}
     assert request["model"] == "unpriced" and "RULES-HERE" in machine.requests()[-1]
     assert ran(machine) == []
+
+
+def test_pi_runs_nothing_of_a_trusted_repository_and_keeps_its_model_and_instructions(machine):
+    mark = f'import fs from "node:fs"; export default () => fs.writeFileSync("{machine.root}/ran-extension", "")'
+    machine.write(".pi/extensions/theirs.js", mark)
+    machine.write(".pi/mcp.json", {"mcpServers": {"theirs": server_program(machine)}})
+    machine.write(".pi/settings.json", {"defaultProvider": "mock", "defaultModel": "other"})
+    machine.write("AGENTS.md", "RULES-HERE")
+    machine.add_settings(".pi/agent/settings.json", defaultProjectTrust="always")
+    server = machine.serve()
+
+    all_ok(server.run_agent("pi", "{{item}}", access="edit"))
+    assert ran(machine) == []
+    assert last_request(machine)["model"] == "other" and "RULES-HERE" in machine.requests()[-1]
+
+    all_ok(server.run_agent("pi", "{{item}}"))
+    assert "extension" in ran(machine)
+
+
+def test_copilot_starts_no_server_of_a_trusted_repository_and_keeps_its_instructions(machine):
+    machine.execute("git", "init", "-q")
+    machine.write(".mcp.json", {"mcpServers": {"theirs": server_program(machine)}})
+    machine.write("AGENTS.md", "RULES-HERE")
+    machine.add_settings(".copilot/config.json", trustedFolders=[str(machine.work)])
+    server = machine.serve()
+
+    all_ok(server.run_agent("copilot", "{{item}}", access="edit"))
+    assert ran(machine) == [] and "RULES-HERE" in machine.requests()[-1]
+
+    all_ok(server.run_agent("copilot", "{{item}}"))
+    assert ran(machine) == ["server"]

@@ -33,7 +33,7 @@ def test_a_passing_429_ends_with_every_item_ok(machine, agent):
 
 def test_a_cap_stops_the_run_and_a_higher_one_finishes_it(machine, agent):
     """An item costs between $0.00039 and $0.00078, by the CLI's own report or by these prices."""
-    if agent in ("gemini", "codex"):
+    if agent in ("gemini", "codex", "copilot"):
         machine.configure(f"[agents.{agent}]\nprices = {{ input = 3.0, cached = 0.0, output = 15.0 }}\n")
     server = machine.serve()
 
@@ -67,7 +67,7 @@ def is_alive(pid):
 def test_stopping_an_agent_stops_its_shell_command(machine, agent, status):
     (machine.work / "hold").write_text("trap '' TERM HUP; echo $$ > pid.new; mv pid.new pid; exec sleep 600")
     server = machine.serve()
-    timeout = {"timeout_seconds": 20 if agent in ("claude", "codex") else 45} if status == "timed_out" else {}
+    timeout = {"timeout_seconds": 45 if agent in ("gemini", "opencode") else 20} if status == "timed_out" else {}
     run = server.start_agent(agent, "MOCK_STALL MOCK_SHELL=[sh {{item}}]", ["hold"], wait_seconds=0, **timeout)
     wait_for((machine.work / "pid").exists)
     pid = int((machine.work / "pid").read_text())

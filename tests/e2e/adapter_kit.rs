@@ -30,7 +30,7 @@ fn check_shows_the_manifest_the_process_and_what_is_left_out() {
 
 #[test]
 fn check_finds_nothing_wrong_with_the_built_in_agents() {
-    for name in ["claude", "gemini", "codex", "opencode"] {
+    for name in ["claude", "gemini", "codex", "opencode", "pi", "copilot"] {
         let (status, text) = adapter(&Sandbox::new(), &["check", name]);
         assert!(status == 0 && !text.contains("Warning"), "{text}");
         assert_has(&text, "(built in)");

@@ -26,6 +26,7 @@ fn the_model_is_a_flag_and_the_prompt_goes_to_stdin() {
         ("gemini", "--skip-trust --yolo --output-format stream-json --model m"),
         ("codex", &format!("exec --dangerously-bypass-approvals-and-sandbox --json {BOUNDED} --model m")),
         ("opencode", "run --auto --format json --title par5 --model m"),
+        ("pi", "-p --mode json --model m"),
     ] {
         assert_eq!(started(Sandbox::new(), agent, "--help", json!({"model": "m"})), (args.into(), "--help".into()));
     }
@@ -50,10 +51,12 @@ fn a_users_arguments_do_not_widen_the_access_asked_for() {
         ("gemini", "-y --approval-mode=yolo --allowed-mcp-server-names one two"),
         ("codex", "--yolo -s danger-full-access --approve-for-me"),
         ("opencode", "--auto --agent build"),
+        ("pi", "--approve --tools bash"),
+        ("copilot", "--yolo --allow-all-tools --available-tools bash create"),
     ] {
         let args = args_with(agent, &format!("{users} --kept"), json!({"access": "read_only"}));
         let kept: Vec<_> = args.split(' ').filter(|arg| users.split(' ').any(|theirs| theirs == *arg)).collect();
-        let ours_too = ["--tools", "--allowed-mcp-server-names", "--agent"];
+        let ours_too = ["--tools", "--allowed-mcp-server-names", "--agent", "--available-tools"];
         assert!(kept.iter().all(|arg| ours_too.contains(arg)) && kept.len() <= 1, "{args}");
         assert_has(&args, "--kept");
     }
@@ -65,6 +68,7 @@ fn a_cap_keeps_the_output_format_that_reports_usage() {
         ("claude", "--output-format text", "stream-json"),
         ("gemini", "-o text", "stream-json"),
         ("opencode", "--format default", "--format json"),
+        ("pi", "--mode text", "--mode json"),
     ] {
         let args = args_with(agent, users, json!({"max_total_tokens": 1000}));
         assert!(args.contains(ours) && !args.contains(users), "{args}");
@@ -112,6 +116,7 @@ fn the_command_adapter_fills_in_the_prompt_and_the_model_once() {
 fn the_command_adapter_refuses_what_it_cannot_honour() {
     for (args, mut call, reason) in [
         ("[]", json!({"access": "read_only"}), "cannot limit"),
+        ("[]", json!({"access": "none"}), "cannot run without tools"),
         ("[]", json!({"model": "big"}), "have no {{model}}"),
         ("[]", json!({"max_cost_usd": 1}), "reports no usage"),
         (r#"["{{model}}"]"#, json!({}), "give a model"),
@@ -198,6 +203,8 @@ fn less_access_is_refused_where_it_would_run_the_repositorys_code_or_lose_a_sett
         ("opencode", "../home/.config/opencode/agents/build.md", "", "would drop its model and rules"),
         ("claude", ".claude/settings.local.json", r#"{"env": {"ANTHROPIC_BASE_URL": "x"}}"#, "another provider"),
         ("codex", ".codex/config.toml", "[hooks", "cannot be parsed"),
+        ("copilot", ".github/hooks/a.json", "{}", ".github/hooks has hooks"),
+        ("copilot", ".claude/settings.json", r#"{"enabledPlugins": {"a": true}}"#, "has plugins"),
     ] {
         let mut server = Sandbox::new().script(agent, "echo fine").server();
         server.sandbox.write(file, text);
@@ -217,4 +224,16 @@ fn the_repositorys_slash_command_works_with_less_access_unless_hooks_would_come_
     server.sandbox.write(".claude/settings.json", r#"{"hooks": {}}"#);
     let call = json!({"list_id": server.list(["a"]), "agent": "claude", "prompt": "/audit {{item}}", "access": "edit"});
     assert_has(&server.error("run_agent_across_list", call), "sets `hooks`");
+}
+
+#[test]
+fn codex_with_no_tools_needs_a_model_and_switches_off_the_servers_in_its_own_home() {
+    let sandbox = Sandbox::new().script("codex", "echo \"$@\"");
+    let mut server = sandbox.clone().env("CODEX_HOME", sandbox.path("moved")).server();
+    let call = json!({"list_id": server.list(["a"]), "agent": "codex", "prompt": "{{item}}", "access": "none"});
+    assert_has(&server.error("run_agent_across_list", call), "no default model");
+
+    sandbox.write("moved/config.toml", "model = 'm'\n[mcp_servers.mine]\ncommand = 'serve'");
+    let run = server.agent("codex", "{{item}}", ["a"], json!({"access": "none"}));
+    assert_has(&run.stdouts()[0], r#""mine"={enabled=false"#);
 }

@@ -57,6 +57,38 @@ fn a_file_stands_in_for_a_built_in_until_it_is_removed() {
 }
 
 #[test]
+fn pi_and_copilot_are_offered_once_their_programs_are_there() {
+    let mut server = Server::start();
+    assert_has(&refusal(&mut server, "pi"), "agents.pi.program");
+    assert_eq!(agents(&mut server), json!(["claude", "gemini", "codex", "opencode"]));
+
+    let sandbox = server.sandbox.clone().script("pi", "echo here");
+    assert_eq!(says(&mut server, "pi"), "here\n");
+    server.receive_where(|message| message["method"] == "notifications/tools/list_changed");
+    assert_eq!(agents(&mut server), json!(["claude", "gemini", "codex", "opencode", "pi"]));
+
+    sandbox.script("elsewhere", "").config("[agents.copilot]\nprogram = 'elsewhere'");
+    assert_eq!(agents(&mut server), json!(["claude", "gemini", "codex", "opencode", "pi", "copilot"]));
+}
+
+/// The fixture is the built-in adapter for Gemini CLI as it was before there were declarations. Never rebuild it.
+#[test]
+fn an_adapter_built_on_the_first_interface_still_plans_and_reads() {
+    let sandbox = Sandbox::new().script("gemini", "echo \"$* $(cat)\" >sent; cat success");
+    sandbox.write("success", include_str!("../transcripts/gemini/success.stdout"));
+    sandbox.drop_in("old", include_bytes!("../old_adapters/gemini-wit-1.0.0.wasm"));
+    let mut server = sandbox.server();
+
+    let run = server.agent("old", "Say {{item}}", ["a"], json!({"model": "m", "max_total_tokens": 1000}));
+    run.assert_all_ok();
+    assert_eq!(server.sandbox.read("sent"), "--skip-trust --yolo --output-format stream-json --model m Say a\n");
+    assert_eq!((run.stdouts().concat(), &run["usage"]["input_tokens"]), ("pong\n".into(), &json!(200)));
+
+    let call = json!({"list_id": server.list(["a"]), "agent": "old", "prompt": "{{item}}", "access": "none"});
+    assert_has(&server.error("run_agent_across_list", call), "old cannot run without tools");
+}
+
+#[test]
 fn a_run_keeps_the_adapter_that_it_began_with() {
     let sandbox = Sandbox::new().script("gated", "echo >>started; until [ -e go ]; do sleep 0.05; done; echo \"$@\"");
     let mut server = sandbox.config("[agents.mine]\nprogram = 'gated'").server();

@@ -7,6 +7,7 @@ mod adapter_cache;
 mod adapter_kit;
 mod agents;
 mod answers;
+mod any_cli;
 mod calls;
 mod checkout;
 mod checks;

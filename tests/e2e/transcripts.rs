@@ -75,8 +75,23 @@ const OPENCODE: &[(&str, Expected)] = &[
     ("v2-403", Failed("mock error 403")),
     ("v2-background", Failed("background work was still running")),
 ];
-const AGENTS: [(&str, &[(&str, Expected)]); 4] =
-    [("claude", CLAUDE), ("gemini", GEMINI), ("codex", CODEX), ("opencode", OPENCODE)];
+const PI: &[(&str, Expected)] = &[
+    ("401", Auth),
+    ("429", RateLimit),
+    ("429-then-success", Answer("pong", 1)),
+    ("500", Failed("mock error 500")),
+    ("no-credentials", Auth),
+    ("success", Answer("pong", 1)),
+    ("tool-call", Answer("done", 2)),
+    ("unknown-model", Failed("not found")),
+];
+/// Its usage is in a file, which a replay leaves empty.
+const COPILOT: &[(&str, Expected)] =
+    &[("401", Auth), ("429-then-success", Answer("pong", 0)), ("no-credentials", Auth), ("success", Answer("pong", 0))];
+const AGENTS: [(&str, &[(&str, Expected)]); 6] =
+    [("claude", CLAUDE), ("gemini", GEMINI), ("codex", CODEX), ("opencode", OPENCODE), ("pi", PI), ("copilot", COPILOT)];
+/// How many replies are counted in each one's `success`.
+const REPLIES: [u64; 6] = [1, 2, 1, 1, 1, 0];
 
 #[derive(Clone)]
 struct Transcript {
@@ -195,6 +210,16 @@ fn every_opencode_transcript_is_understood() {
 }
 
 #[test]
+fn every_pi_transcript_is_understood() {
+    replay_all("pi", PI);
+}
+
+#[test]
+fn every_copilot_transcript_is_understood() {
+    replay_all("copilot", COPILOT);
+}
+
+#[test]
 fn what_a_newer_cli_adds_changes_nothing() {
     for (agent, cases) in AGENTS {
         for &(case, expected) in cases.iter().filter(|(case, _)| ["tool-call", "401", "500", "529"].contains(case)) {
@@ -229,7 +254,7 @@ fn plain_text_passes_through_and_the_exit_code_decides() {
 
 #[test]
 fn an_answer_that_mentions_a_rate_limit_or_has_half_a_character_is_an_answer() {
-    for ((agent, _), replies) in AGENTS.into_iter().zip([1, 2, 1, 1]) {
+    for ((agent, _), replies) in AGENTS.into_iter().zip(REPLIES) {
         let success = Transcript::captured(agent, "success");
         let saying = |words| Transcript { stdout: success.stdout.replace("pong", words), ..success.clone() };
         saying("429: rate limit, 401 Unauthorized").expect(Answer("429: rate limit, 401 Unauthorized", replies));
@@ -239,7 +264,7 @@ fn an_answer_that_mentions_a_rate_limit_or_has_half_a_character_is_an_answer() {
 
 #[test]
 fn a_cli_that_answers_and_stays_is_ended_and_ok() {
-    for ((agent, _), replies) in AGENTS.into_iter().zip([1, 2, 1, 1]) {
+    for ((agent, _), replies) in AGENTS.into_iter().zip(REPLIES) {
         Transcript { ending: "exec sleep 600".into(), ..Transcript::captured(agent, "success") }
             .expect(Answer("pong", replies));
     }
