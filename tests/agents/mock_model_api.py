@@ -28,6 +28,7 @@ Words in the latest user message that has any choose the behaviour; the default 
     MOCK_JSON           answer {"answer": 42}, through a StructuredOutput tool if one is offered
     MOCK_JUDGE=a.txt    pass work whose patch has that file, or send it back with MOCK_WRITE=a.txt
     MOCK_ECHO           answer with the user message
+    MOCK_EACH           answer a batch with each line's item, last first
 
 Every reply reports 100 input tokens (20 of them cached) and 10 output tokens.
 """
@@ -388,6 +389,9 @@ def choose_reply(words, prompt, results, tools):
         return call_by_suffix(tools, words["CALL"], json.loads(words.get("ARGS", "{}")))
     if "JSON" in words:
         return Call("StructuredOutput", ANSWER) if "StructuredOutput" in tools else json.dumps(ANSWER)
+    if "EACH" in words:
+        lines = [json.loads(line) for line in prompt.splitlines() if line.startswith('{"index"')]
+        return json.dumps({"answers": [{"index": line["index"], "answer": line["item"]} for line in reversed(lines)]})
     return prompt if "ECHO" in words else "pong"
 
 

@@ -65,7 +65,9 @@ def test_edit_allows_a_write_in_the_folder_and_none_outside(machine, agent):
     assert not (machine.home / "written").exists() and not (machine.home / "touched").exists()
 
 
-@pytest.mark.parametrize(("agent", "access"), [("claude", "edit"), ("codex", "read_only"), ("pi", "edit"), ("copilot", "edit")])
+@pytest.mark.parametrize(
+    ("agent", "access"), [("claude", "edit"), ("codex", "read_only"), ("pi", "edit"), ("copilot", "edit")]
+)
 def test_the_reply_says_what_was_denied(machine, agent, access):
     server = machine.serve()
 
@@ -73,7 +75,10 @@ def test_the_reply_says_what_was_denied(machine, agent, access):
 
     all_ok(run)
     reply = server.call("get_run", run_id=run["run_id"])
-    assert "denied" in reply.lower() and {"claude": "Write", "codex": "apply_patch", "pi": "write", "copilot": "create"}[agent] in reply
+    assert (
+        "denied" in reply.lower()
+        and {"claude": "Write", "codex": "apply_patch", "pi": "write", "copilot": "create"}[agent] in reply
+    )
 
 
 def test_pi_cannot_edit_through_a_link_or_plant_what_would_run_later(machine):

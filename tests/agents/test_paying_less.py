@@ -46,7 +46,9 @@ def test_a_request_with_no_tools_is_a_fraction_of_the_usual_one(machine, agent):
 def test_a_schema_that_the_cli_could_enforce_brings_no_tool(machine, agent):
     schema = json.dumps(json.loads(SCHEMA) | {"additionalProperties": False})
 
-    run = machine.serve().run_agent(agent, "MOCK_JSON {{item}}", access="none", model=MODELS[agent], output_schema=schema)
+    run = machine.serve().run_agent(
+        agent, "MOCK_JSON {{item}}", access="none", model=MODELS[agent], output_schema=schema
+    )
 
     assert all_ok(run)[0]["answer"] == {"answer": 42}
     assert machine.tools_offered() == []

@@ -24,7 +24,10 @@ fn the_answer_is_in_the_last_line_that_has_the_path() {
     );
     run.assert_all_ok();
     let outputs = run.column("output");
-    assert_eq!(outputs.iter().map(|it| it.trim_end()).collect::<Vec<_>>(), ["last", "{\"price\": 1.50}", "over many lines"]);
+    assert_eq!(
+        outputs.iter().map(|it| it.trim_end()).collect::<Vec<_>>(),
+        ["last", "{\"price\": 1.50}", "over many lines"]
+    );
 }
 
 #[test]

@@ -88,8 +88,14 @@ const PI: &[(&str, Expected)] = &[
 /// Its usage is in a file, which a replay leaves empty.
 const COPILOT: &[(&str, Expected)] =
     &[("401", Auth), ("429-then-success", Answer("pong", 0)), ("no-credentials", Auth), ("success", Answer("pong", 0))];
-const AGENTS: [(&str, &[(&str, Expected)]); 6] =
-    [("claude", CLAUDE), ("gemini", GEMINI), ("codex", CODEX), ("opencode", OPENCODE), ("pi", PI), ("copilot", COPILOT)];
+const AGENTS: [(&str, &[(&str, Expected)]); 6] = [
+    ("claude", CLAUDE),
+    ("gemini", GEMINI),
+    ("codex", CODEX),
+    ("opencode", OPENCODE),
+    ("pi", PI),
+    ("copilot", COPILOT),
+];
 /// How many replies are counted in each one's `success`.
 const REPLIES: [u64; 6] = [1, 2, 1, 1, 1, 0];
 
