@@ -96,3 +96,49 @@ impl From<Args> for Vec<String> {
         [args.ours, args.theirs].concat()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const YES: Flag = Flag::Switch(&["--yes", "-y"]);
+    const MODEL: Flag = Flag::Value(&["--model", "-m"]);
+    const TOOLS: Flag = Flag::List(&["--tools"]);
+
+    fn users(line: &str) -> Args {
+        Args::new(&line.split(' ').map(String::from).collect::<Vec<_>>())
+    }
+
+    fn line(args: Args) -> String {
+        Vec::from(args).join(" ")
+    }
+
+    #[test]
+    fn a_value_is_found_in_every_spelling() {
+        for given in ["--model big", "--model=big", "-m big", "-mbig", "-m=big", "-y --model big more"] {
+            assert_eq!(users(given).value(MODEL), Some("big"), "{given}");
+        }
+    }
+
+    #[test]
+    fn a_longer_flag_is_another_flag() {
+        let args = users("--models big --yes-really -yq");
+        assert!(!args.has(MODEL) && !args.has(YES));
+    }
+
+    #[test]
+    fn a_flag_is_removed_each_time_with_its_own_values_alone() {
+        let mut args = users("-y a --tools b c -m d e --model=f --model --kept");
+        [YES, TOOLS, MODEL].into_iter().for_each(|flag| args.remove(flag));
+        assert_eq!(line(args), "a e --kept");
+    }
+
+    #[test]
+    fn prefer_yields_to_the_user_and_force_does_not() {
+        let mut args = users("-m theirs --tools Bash");
+        args.prefer(MODEL, &["ours"]);
+        args.prefer(YES, &[]);
+        args.force(TOOLS, &["Read"]);
+        assert_eq!(line(args), "--yes --tools Read -m theirs");
+    }
+}

@@ -85,3 +85,50 @@ pub(crate) fn telling_line(output: &str) -> Option<&str> {
     };
     lines.clone().rfind(announces).or_else(|| lines.next_back())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Request;
+
+    #[test]
+    fn a_status_outranks_the_words_and_a_bare_number_is_no_status() {
+        for (status, words, cause) in [
+            (Some(401), "rate limit", Cause::Auth),
+            (Some(403), "flagged: my api key", Cause::Other),
+            (Some(400), "no field is named quota", Cause::Other),
+            (Some(400), "Your credit balance is too low", Cause::Auth),
+            (Some(529), "Try again in 2m", Cause::RateLimit(Some(120))),
+            (Some(502), "", Cause::Transient),
+            (None, "unexpected status 429", Cause::RateLimit(None)),
+            (None, "API Error: 401", Cause::Auth),
+            (None, "line 429 of 401", Cause::Other),
+            (None, "Disk quota exceeded", Cause::Other),
+            (None, "connect ECONNREFUSED", Cause::Transient),
+        ] {
+            assert_eq!(Failure::classify(status, words).cause, cause, "{status:?} {words}");
+        }
+    }
+
+    #[test]
+    fn a_request_id_is_cut_off_unless_nothing_would_be_left() {
+        let said = |words| Failure::classify(None, words).message;
+        assert_eq!(said("İ: there is no such model (Request ID: 7)"), "İ: there is no such model");
+        assert_eq!(said("request_id is missing"), "request_id is missing");
+    }
+
+    #[test]
+    fn only_a_rate_limit_lasts() {
+        let zone = Zone::of(&Request::sample("", &[]));
+        assert_eq!(Failure::classify(Some(429), "").lasting(Some(1.2)).cause, Cause::RateLimit(Some(2)));
+        assert_eq!(Failure::classify(None, "Daily quota").timed(&zone).cause, Cause::RateLimit(Some(LASTING_SECONDS)));
+        assert_eq!(Failure::other("daily").lasting(Some(5.0)).timed(&zone).cause, Cause::Other);
+    }
+
+    #[test]
+    fn the_telling_line_is_the_last_error_or_else_the_last_words() {
+        assert_eq!(telling_line("error: a\nTypeError: b\n    at main.js:1\nUsage: cli"), Some("TypeError: b"));
+        assert_eq!(telling_line("warming up\nit broke\n    at main.js:1\n}\n"), Some("it broke"));
+        assert_eq!(telling_line("\n"), None);
+    }
+}

@@ -121,3 +121,21 @@ macro_rules! export {
         };
     };
 }
+
+#[cfg(test)]
+impl Request {
+    fn sample(prompt: &str, settings: &[(&str, &str)]) -> Self {
+        Self {
+            program: "cli".into(),
+            prompt: prompt.into(),
+            model: None,
+            args: Vec::new(),
+            access: Access::Full,
+            output_schema: None,
+            conversation: None,
+            budget_usd: None,
+            scratch_dir: "/scratch".into(),
+            settings: settings.iter().map(|&(key, value)| (key.into(), value.into())).collect(),
+        }
+    }
+}

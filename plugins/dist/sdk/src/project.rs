@@ -58,3 +58,23 @@ impl Found<'_> {
 pub fn each(key: &'static str, values: &[&'static str]) -> Vec<(&'static str, &'static str)> {
     values.iter().map(|value| (key, *value)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_are_found_by_their_whole_name_in_a_folder_with_a_colon() {
+        let settings = [
+            ("par5.cwd", "/a:b/c"),
+            ("par5.project.x.json:/a:b/x.json", "outer"),
+            ("par5.project.x.jsonc:/a:b/x.jsonc", "another name"),
+            ("par5.config.x.json:/config/x.json", "the user's"),
+            ("par5.project.x.json:/a:b/c/x.json", "inner"),
+        ];
+        let request = Request::sample("", &settings);
+        let files = request.project_files("x.json");
+        let found: Vec<_> = files.iter().map(|file| (file.folder, file.text, request.is_here(file))).collect();
+        assert_eq!(found, [("/a:b", "outer", false), ("/a:b/c", "inner", true)]);
+    }
+}

@@ -53,3 +53,29 @@ impl Request {
         name.is_some_and(|name| !name.contains('/')) && !is_meant
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(change: fn(&mut Request), prompt: &str, settings: &[(&str, &str)]) -> String {
+        let mut request = Request::sample(prompt, settings);
+        change(&mut request);
+        request.prompt
+    }
+
+    #[test]
+    fn the_callers_at_signs_are_known_by_their_byte_offsets() {
+        let disarm = |request: &mut Request| request.disarm_at_signs(char::is_whitespace);
+        assert_eq!(after(disarm, "@a é @b @c d@e @ f", &[("par5.own_at_signs", "6")]), r"\@a é @b \@c d@e @ f");
+    }
+
+    #[test]
+    fn a_command_is_disarmed_and_a_path_or_the_callers_own_is_not() {
+        let disarm = Request::disarm_slash_command;
+        assert_eq!(after(disarm, "/clear all", &[]), " /clear all");
+        assert_eq!(after(disarm, "/src/main.rs", &[]), "/src/main.rs");
+        assert_eq!(after(disarm, "/review", &[("par5.own_first_word", "true")]), "/review");
+        assert_eq!(after(Request::disarm_trimmed_slash_command, "\n /clear", &[]), "\u{200b}\n /clear");
+    }
+}

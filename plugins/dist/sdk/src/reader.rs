@@ -265,3 +265,61 @@ fn without_colours(line: &str) -> String {
     plain.extend(pieces.filter_map(|piece| Some(piece.split_once(|c: char| c.is_ascii_alphabetic())?.1)));
     plain
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Events;
+
+    impl Reader for Events {
+        fn new(_: &Request) -> Self {
+            Self
+        }
+
+        fn event(&mut self, event: &Value, report: &mut Report) -> bool {
+            match event["type"].text() {
+                "start" => {}
+                "answer" => report.verdict(Ok(event["text"].text().into())),
+                _ => return false,
+            }
+            true
+        }
+    }
+
+    fn verdict(stdout: &str, stderr: &str, exit_code: i32) -> Result<String, String> {
+        let mut session = Session::<Events>::new(&Request::sample("", &[]));
+        stdout.lines().for_each(|line| drop(session.line(Source::Stdout, line)));
+        session.line(Source::Stderr, stderr);
+        session.finish(Some(exit_code)).map_err(|failure| failure.message)
+    }
+
+    #[test]
+    fn a_reported_verdict_outranks_the_exit_code() {
+        assert_eq!(verdict(r#"[{"type":"start"},{"type":"answer","text":"yes"}]"#, "error: late", 1), Ok("yes".into()));
+        assert!(verdict(r#"{"type":"answer"}"#, "", 0).is_err_and(|why| why.contains("no answer")));
+    }
+
+    #[test]
+    fn plain_text_is_an_answer_only_from_a_cli_that_printed_no_event() {
+        assert_eq!(verdict("one\n{\"type\":\"cat\"}", "", 0), Ok("one\n{\"type\":\"cat\"}".into()));
+        assert!(verdict("one\n{\"type\":\"start\"}", "", 0).is_err_and(|why| why.contains("middle of its turn")));
+        assert_eq!(verdict("one", "\x1b[1;31merror:\x1b[0m no", 2), Err("error: no".into()));
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_does_not_cost_the_line() {
+        assert_eq!(parse_line(r#"["\ud83d\ude00"]"#).unwrap()[0], "😀");
+        assert_eq!(parse_line(r#"["cut \ud83d"]"#).unwrap()[0], r"cut \ud83d");
+        assert_eq!(parse_line("42"), None);
+    }
+
+    #[test]
+    fn the_end_that_is_kept_is_bounded_and_of_whole_characters() {
+        let mut kept = String::new();
+        for _ in 0..10 {
+            keep_end(&mut kept, "éééééz", 6);
+            assert!(kept.len() <= 12 && kept.ends_with("ééz\n"), "{kept}");
+        }
+    }
+}

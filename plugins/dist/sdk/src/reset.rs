@@ -111,3 +111,47 @@ fn date_of(mut days: i64) -> [i64; 3] {
         (days, year, month) = (days - length, year + month / 12, month % 12 + 1);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wait_is_the_sum_of_its_parts_rounded_up() {
+        for (words, seconds) in [
+            ("retry after 2s", Some(2)),
+            ("retry in 250ms", Some(1)),
+            ("try again in 4 days, 3 hours.", Some(356_400)),
+            ("reset after 1h2m3.5s", Some(3724)),
+            ("resets in ~5 minutes", Some(300)),
+            ("try again in a while", None),
+            ("retry after 3 requests", None),
+        ] {
+            assert_eq!(wait_in(words), seconds, "{words}");
+        }
+    }
+
+    #[test]
+    fn a_time_is_read_with_as_much_of_a_date_as_it_has() {
+        let read = |text| Stated::read(text).map(|stated| (stated.date, stated.second));
+        assert_eq!(read("dec 28th, 2026 5:02 pm."), Some(([Some(2026), Some(12), Some(28)], 61_320)));
+        assert_eq!(read("dec 30, 5pm"), Some(([None, Some(12), Some(30)], 61_200)));
+        assert_eq!(read("17:02"), Some(([None; 3], 61_320)));
+        assert_eq!(read("12:30 am"), Some(([None; 3], 1800)));
+        assert_eq!(read("some later time"), None);
+    }
+
+    #[test]
+    fn a_time_after_the_clocks_change_has_the_new_offset() {
+        let zone = Zone(vec![3600, 100_000, 7200]);
+        assert_eq!([zone.utc(50_000), zone.utc(150_000)], [46_400, 142_800]);
+    }
+
+    #[test]
+    fn days_become_dates_across_a_leap_day() {
+        assert_eq!(
+            [0, 19_782, 19_783, 20_818].map(date_of),
+            [[1970, 1, 1], [2024, 2, 29], [2024, 3, 1], [2026, 12, 31]]
+        );
+    }
+}

@@ -54,3 +54,31 @@ impl AddAssign for Usage {
         self.cost_usd = self.cost_usd.zip(other.cost_usd).map(|(ours, theirs)| ours + theirs);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn used(replies: u64, cost_usd: Option<f64>) -> Usage {
+        Usage { input_tokens: 100 * replies, cached_tokens: 20 * replies, output_tokens: 10 * replies, cost_usd }
+    }
+
+    #[test]
+    fn a_total_travels_with_its_conversation() {
+        assert_eq!(Usage::detach_from(&used(2, Some(0.25)).attach_to("id")), ("id", used(2, Some(0.25))));
+        assert_eq!(Usage::detach_from("id"), ("id", Usage::ZERO));
+    }
+
+    #[test]
+    fn an_attempts_share_is_what_it_added_unless_counting_began_anew() {
+        assert_eq!(used(3, Some(0.75)).since(used(2, Some(0.5))), used(1, Some(0.25)));
+        assert_eq!(used(1, Some(0.25)).since(used(2, Some(0.5))), used(1, Some(0.25)));
+    }
+
+    #[test]
+    fn tokens_that_cost_nothing_make_the_sums_cost_unknown() {
+        let mut total = used(1, Some(0.25));
+        total += used(1, None).costing(Some(0.0));
+        assert_eq!(total, used(2, None));
+    }
+}
