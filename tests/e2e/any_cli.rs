@@ -76,6 +76,6 @@ fn a_bad_setting_is_refused_before_anything_starts() {
 
 #[test]
 fn with_neither_setting_stdout_keeps_its_exact_bytes() {
-    let run = server("", r"printf 'a\r\nb'").agent("any", "{{item}}", ["a"], json!({}));
-    assert_eq!(run.stdouts(), ["a\r\nb"]);
+    let mut server = server("", r"printf 'a\r\nb'");
+    assert_eq!(server.agent("any", "{{item}}", ["a"], json!({})).stdouts(), ["a\r\nb"]);
 }
