@@ -9,7 +9,7 @@ from server import all_ok
 
 PROMPT = "Is this ticket a bug or a question? {{item.contents}}"
 SCHEMA = json.dumps({"type": "object", "properties": {"answer": {"type": "integer"}}, "required": ["answer"]})
-# The model decides which tools and instructions Codex and Copilot send.
+# Codex has tools for the models that it knows, which no setting of its own takes away.
 REAL_MODELS = MODELS | {"codex": "gpt-5.5", "opencode2": MODELS["opencode"]}
 
 

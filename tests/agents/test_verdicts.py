@@ -22,7 +22,7 @@ def test_claude_is_left_to_finish_its_work_in_the_background(machine):
     assert run["usage"]["input_tokens"] == 100 * len(machine.requests()) == 300
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini", "pi", "copilot"])
 def test_a_usage_limit_stops_the_run_until_its_true_end(machine, agent):
     machine.env["TZ"] = "IST-5:30"
     model = {"model": "gemini-2.5-pro"} if agent == "gemini" else {}

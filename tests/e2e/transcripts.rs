@@ -469,3 +469,16 @@ fn opencode_is_stopped_when_a_wrapper_has_dropped_the_settings_that_limit_it() {
     let stderr = "! agent \"par5-1f\" not found. Falling back to default agent\n".into();
     Transcript { stderr, ..Transcript::printing("opencode", "", "exec sleep 600") }.expect(Auth);
 }
+
+#[test]
+fn a_follow_up_is_told_the_task_if_the_cli_saves_no_conversation() {
+    for (agent, flag) in [("claude", "--no-session-persistence"), ("codex", "--ephemeral"), ("pi", "--no-session")] {
+        let sandbox = Sandbox::new().env("PAR5_AGENT_ARGS", flag).script(agent, "cat >sent; cat success");
+        sandbox.write("success", Transcript::captured(agent, "success").stdout);
+        let mut server = sandbox.server();
+        let run = server.agent(agent, "Review {{item}}", ["one"], json!({}));
+        let run = server.run("redo_items", json!({"run_id": run.id(), "follow_up": "Shorter"}));
+        assert_has(&server.sandbox.read("sent"), "Review one");
+        assert_eq!(run["usage"]["input_tokens"], 200, "{agent}");
+    }
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use par5_adapter_sdk::{Cause, Ending, Failure, Json, Reader, Report, Request, Usage, Value};
+use par5_adapter_sdk::{Cause, Ending, Failure, Flag, Json, Reader, Report, Request, Usage, Value};
 
 pub struct Events {
     /// The conversation's total before this attempt: after a resume, the result's totals include it.
@@ -23,6 +23,8 @@ pub struct Events {
 }
 
 impl Reader for Events {
+    const NO_SESSION: Option<Flag> = Some(crate::NO_SESSION);
+
     fn new(request: &Request) -> Self {
         Self {
             earlier: Usage::detach_from(request.conversation.as_deref().unwrap_or_default()).1,

@@ -1,6 +1,6 @@
 //! Codex's `--json` output.
 
-use par5_adapter_sdk::{Cause, Failure, Json, Reader, Report, Request, Usage, Value};
+use par5_adapter_sdk::{Cause, Failure, Flag, Json, Reader, Report, Request, Usage, Value};
 
 pub struct Events {
     thread: String,
@@ -10,6 +10,8 @@ pub struct Events {
 }
 
 impl Reader for Events {
+    const NO_SESSION: Option<Flag> = Some(crate::NO_SESSION);
+
     fn new(request: &Request) -> Self {
         let (thread, earlier) = Usage::detach_from(request.conversation.as_deref().unwrap_or_default());
         Self { thread: thread.into(), earlier, answer: String::new() }

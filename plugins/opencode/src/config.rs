@@ -37,6 +37,11 @@ impl Config {
         merge(&mut self.0, &if is_second { json!({ "experimental": depth }) } else { depth });
     }
 
+    /// In version 2 this plugin puts a rule for its own skill after ours, and that keeps the tool `skill` on offer.
+    pub fn remove_browser(&mut self) {
+        self.0["plugins"] = [self.0["plugins"].list(), &["-opencode.browser".into()]].concat().into();
+    }
+
     /// Adds a limited copy of the agent that would have run, and returns its name. It takes an agent, because an
     /// agent's rules outrank every global one.
     pub fn limit(&mut self, request: &Request, chosen: Option<&str>) -> Result<String, String> {

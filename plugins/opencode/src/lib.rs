@@ -63,6 +63,9 @@ impl Adapter for Opencode {
             } else {
                 config.forbid_subagents(is_second);
             }
+            if is_second && request.wants_no_tools() {
+                config.remove_browser();
+            }
             env.push((config::VARIABLE.into(), Some(config.into_text())));
         }
         if !is_limited {

@@ -1,6 +1,6 @@
 //! pi's `--mode json` output. pi exits 0 after an error from the model's API, so only its events tell.
 
-use par5_adapter_sdk::{Cause, Ending, Failure, Json, Reader, Report, Request, Usage, Value, parse_line};
+use par5_adapter_sdk::{Cause, Ending, Failure, Flag, Json, Reader, Report, Request, Usage, Value, parse_line};
 
 /// How pi begins to say that it has no credentials.
 const NOT_SIGNED_IN: [&str; 3] = ["No API key found", "No models available", "No model selected"];
@@ -16,6 +16,8 @@ pub struct Events {
 }
 
 impl Reader for Events {
+    const NO_SESSION: Option<Flag> = Some(crate::NO_SESSION);
+
     fn new(_: &Request) -> Self {
         Self { session: String::new(), total: Usage::ZERO, answer: None, calls: Vec::new() }
     }

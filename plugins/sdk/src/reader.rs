@@ -3,7 +3,7 @@
 use crate::bindings::reading::exports::par5::adapter::output::{Event, Source};
 use crate::failure::telling_line;
 use crate::reset::Zone;
-use crate::{Failure, Request, Usage, Value};
+use crate::{Args, Failure, Flag, Request, Usage, Value};
 
 /// An adapter's memory is capped, and a CLI's output is not.
 const KEPT_ANSWER: usize = 8 << 20;
@@ -11,6 +11,9 @@ const KEPT_END: usize = 32 << 10;
 
 /// Reads one attempt's output.
 pub trait Reader: 'static {
+    /// The flag with which the CLI saves no conversation. If the user gives it, none is reported to the host.
+    const NO_SESSION: Option<Flag> = None;
+
     fn new(request: &Request) -> Self;
 
     /// A JSON object on stdout. Return `false` if it is not one of the CLI's events, and it passes through as text.
@@ -57,6 +60,7 @@ pub struct Report {
     verdict: Option<Result<String, Failure>>,
     mid_line: bool,
     has_output: bool,
+    is_unsaved: bool,
 }
 
 impl Report {
@@ -89,7 +93,7 @@ impl Report {
 
     /// What a later attempt gets back as `request.conversation`.
     pub fn conversation(&mut self, conversation: &str) {
-        if !conversation.is_empty() {
+        if !conversation.is_empty() && !self.is_unsaved {
             self.events.push(Event::Conversation(conversation.into()));
         }
     }
@@ -169,7 +173,16 @@ impl<R: Reader> Session<R> {
     pub fn new(request: &Request) -> Self {
         let (reader, zone) = (R::new(request), Zone::of(request));
         let [plain, stdout, stderr] = Default::default();
-        Self { reader, report: Report::default(), zone, saw_event: false, plain, stdout, stderr }
+        let is_unsaved = R::NO_SESSION.is_some_and(|flag| Args::new(&request.args).has(flag));
+        Self {
+            reader,
+            report: Report { is_unsaved, ..Report::default() },
+            zone,
+            saw_event: false,
+            plain,
+            stdout,
+            stderr,
+        }
     }
 
     pub fn line(&mut self, source: Source, text: &str) -> Vec<Event> {
