@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use crate::adapters::Registry;
 use crate::template::quote;
 
+// `plugins/dist/sdk` holds links to `plugins/sdk`, since `cargo package` drops any folder that has a Cargo.toml.
 macro_rules! sdk_sources {
     ($($name:literal),*) => {
         &[$((concat!("sdk/src/", $name), include_str!(concat!("../../../plugins/dist/sdk/src/", $name)))),*]
