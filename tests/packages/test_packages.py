@@ -19,7 +19,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 sys.path.append(str(ROOT / "tests/agents"))
-from server import Server, all_ok  # noqa: E402
+from server import Server, all_ok
 
 DIST = ROOT / "target/dist"
 SERVER = json.loads((ROOT / "server.json").read_text())
