@@ -38,6 +38,23 @@ test("a merge's totals and what it left out come first, and lead to the items", 
   assert.deepEqual(await column(page, "Item"), ["a", "c"]);
 });
 
+test("each branch leads to its items, and a search finds an item by its commit", async (context) => {
+  const sandbox = new Sandbox(context).repository("mkdir api web; touch api/a api/b web/c");
+  const id = sandbox.run("echo new >$item", ["api/a", "api/b", "web/c"], "--worktree");
+  sandbox.par5("merge", id, "--branch", "fix/{{item.dir}}");
+  const page = await sandbox.open(id);
+  assert.deepEqual(await texts(page, "#merge .branch"), [
+    "On fix/api: 2 items in 2 commits, +2 −0",
+    "On fix/web: 1 item in 1 commit, +1 −0",
+  ]);
+  await page.locator("#merge").getByRole("button", { name: "fix/api" }).click();
+  assert.deepEqual(await column(page, "Item"), ["api/a", "api/b"]);
+  await page.click("#clear");
+  await page.fill("#search", sandbox.sh("git rev-parse fix/web").trim());
+  await page.waitForFunction(() => document.querySelectorAll(".row").length === 1);
+  assert.deepEqual(await column(page, "Branch"), ["fix/web"]);
+});
+
 test("each field of the answers is a column, which sorts and filters by value", async (context) => {
   const answers = {
     a: '{"severity": "high", "lines": 100, "id": 123456789012345678902, "<i>why</i>": "The <b>token</b> is written to the log"}',

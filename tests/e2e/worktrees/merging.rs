@@ -33,8 +33,7 @@ fn forty_items_become_one_passing_change_beside_the_users_own_work() {
     assert_has(&reply, "Merged 38 items (1-12, 14-26, 28-40)");
     assert_has(&reply, "  13 13: conflict in shared\n");
     assert_has(&reply, "  27 27: fails the merge's check: src/27:broken");
-    assert_has(&reply, "status=\"conflict\")");
-    assert_has(&reply, "command=\"migrate $item\", worktree=true");
+    assert_has(&reply, "repair=true, union=[\"CHANGELOG.md\"], check=");
     assert!(sandbox.read("../home/checks").len() <= 15, "bisecting takes two checks a halving");
 
     let landed = || (1..=40).filter(|n| ![13, 27].contains(n));
@@ -262,7 +261,7 @@ fn a_merge_that_makes_no_sense_is_refused() {
 }
 
 #[test]
-fn a_terminal_merges_and_its_redo_command_works() {
+fn a_terminal_merges_and_its_repair_command_works() {
     let sandbox = small();
     std::os::unix::fs::symlink(crate::support::BINARY, sandbox.root.join("bin/par5-mcp")).unwrap();
     let id =
@@ -271,9 +270,7 @@ fn a_terminal_merges_and_its_redo_command_works() {
     let output = sandbox.cli(&["merge", &first]);
     assert_eq!(output.status.code(), Some(1));
     let reply = String::from_utf8(output.stdout).unwrap();
-    let command = |start: &str| reply[reply.find(start).expect(&reply)..].lines().next().unwrap();
-    let second = id(&sandbox.sh(&command("par5-mcp run").replacen("run", "run --json", 1)));
-    assert_has(&sandbox.sh(&format!("par5-mcp merge {second}")), "Merged 1 item");
-    assert_has(&sandbox.sh(&command("changes: par5-mcp merge")["changes: ".len()..]), "Discarded 1 item (2)");
+    let repair = reply.lines().find_map(|line| Some(line.split_once("merge that: ")?.1)).expect(&reply);
+    assert_has(&sandbox.sh(repair), "The repair redid 1 item (2)");
     assert_eq!(sandbox.read("log"), "log\none\nit's\n");
 }
