@@ -89,6 +89,7 @@ impl<'a> Search<'a> {
             self.outcomes = outcomes;
             return Ok(None);
         };
+        let together = together + &lacking(&outcomes).unwrap_or_default();
         let refuse = |why: &str| {
             bail!(
                 "nothing was merged, and no item is blamed, as the check {why}. With all of them applied: {together}. \
@@ -164,6 +165,17 @@ impl<'a> Search<'a> {
 
 fn verdicts_path(store: &Edits) -> PathBuf {
     store.folder.join("merge.checked")
+}
+
+/// The check may fail for want of the items that could not be applied.
+fn lacking(outcomes: &MergeResults) -> Option<String> {
+    let mut conflicts = outcomes.iter().filter_map(|(index, outcome)| match outcome {
+        MergeResult::Conflict { files, .. } => Some((index, files.first()?)),
+        _ => None,
+    });
+    let (index, file) = conflicts.next()?;
+    let more = Some(conflicts.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more that conflict"));
+    Some(format!(". That lacks item {index}, which conflicts in {file}{}", more.unwrap_or_default()))
 }
 
 fn is_blamed(outcome: &MergeResult) -> bool {

@@ -78,6 +78,17 @@ fn changes_that_can_only_pass_together_blame_nobody() {
 }
 
 #[test]
+fn a_check_that_needs_every_item_names_the_conflicts_that_it_lacks() {
+    let sandbox = small();
+    let mut server = sandbox.server();
+    let run = server.isolated("touch $item.done; echo $item >>log", ["a", "b", "c"], json!({}));
+    let merge = json!({"run_id": run.id(), "check": "ls a.done b.done c.done"});
+    let error = server.error("merge_run", merge.clone());
+    assert_has(&error, "That lacks item 2, which conflicts in log, and 1 more that conflict.");
+    assert_has(&server.text("merge_run", crate::support::merged(merge, json!({"union": ["log"]}))), "Merged 3 items");
+}
+
+#[test]
 fn a_tree_that_a_dry_run_checked_is_not_checked_again() {
     let sandbox = small();
     let mut server = sandbox.server();
