@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use anyhow::Result;
-use clap::builder::PossibleValuesParser;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches};
 use serde_json::{Map, Value};
@@ -26,14 +26,18 @@ pub fn flag(param: &Param) -> Arg {
     };
     let word = param.name.rsplit('_').next().unwrap_or_default().to_uppercase();
     match kind {
-        // Its default is a setting, so it must be possible to say no.
-        Kind::Switch if param.name == DETACH.name => arg
+        // A setting or a job may have said yes, so it must be possible to say no.
+        Kind::Switch if [DETACH.name, "worktree"].contains(&param.name) => arg
             .value_name("BOOL")
             .value_parser(clap::value_parser!(bool))
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true"),
         Kind::Switch => arg.action(ArgAction::SetTrue),
+        // An empty one counts as none, and a variable that is not set must not send a merge into the files.
+        Kind::Text if ["branch", "base"].contains(&param.name) => {
+            arg.value_name(word).value_parser(NonEmptyStringValueParser::new())
+        }
         Kind::Text | Kind::Json => arg.value_name(word),
         // Its globs have commas of their own.
         Kind::Texts if param.name == MAY_CHANGE.name => arg.value_name("GLOB").action(ArgAction::Append),

@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Read;
+use std::iter::Peekable;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -18,7 +19,10 @@ const LONGEST_MIB: u64 = 8;
 const NAME: Param = required("agent", Kind::Text, "");
 
 /// Unless the job has a command or a prompt, that is the first of `words`.
-pub fn options<'a>(matches: &ArgMatches, words: &mut impl Iterator<Item = &'a OsString>) -> Result<RunOptions> {
+pub fn options<'a>(
+    matches: &ArgMatches,
+    words: &mut Peekable<impl Iterator<Item = &'a OsString>>,
+) -> Result<RunOptions> {
     let (path, typed) = (matches.get_one::<PathBuf>("job"), flags::given(&[RUN, AGENT, &[NAME]].concat(), matches));
     let in_job = || format!("in the job {}", path.map_or(Path::new(""), PathBuf::as_path).display());
     let mut given = path.map(|path| read(path)).transpose().with_context(in_job)?.unwrap_or_default();
@@ -37,7 +41,15 @@ pub fn options<'a>(matches: &ArgMatches, words: &mut impl Iterator<Item = &'a Os
         let kind = if has_agent { "a command, and this job has an agent" } else { "an agent, and this job has none" };
         bail!("`{stray}` is for {kind}. Leave it out.");
     }
-    if let Some(word) = given.get(template.name).is_none().then(|| words.next()).flatten() {
+    if given.contains_key(template.name) {
+        let is_template =
+            |word: &&OsString| ["{{item", "$item", "${item"].iter().any(|it| word.to_string_lossy().contains(it));
+        ensure!(
+            words.next_if(is_template).is_none(),
+            "the job has its own {0}, so the one that you gave would be taken for an item. Change or remove `{0}` in the job.",
+            template.name
+        );
+    } else if let Some(word) = words.next() {
         let text = word.to_str().with_context(|| format!("the {} is not UTF-8. Correct it.", template.name))?;
         given.insert(template.name.into(), text.into());
     }

@@ -54,7 +54,7 @@ pub fn run_command() -> Command {
 }
 
 pub fn run(engine: &Arc<Engine>, matches: &ArgMatches) -> Result<ExitCode> {
-    let mut words = matches.get_many::<OsString>("template").into_iter().flatten();
+    let mut words = matches.get_many::<OsString>("template").into_iter().flatten().peekable();
     let options = job::options(matches, &mut words)?;
     let words: Vec<_> = words.chain(matches.get_many::<OsString>("items").into_iter().flatten()).collect();
     let settings = engine.settings();

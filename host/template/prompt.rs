@@ -49,7 +49,7 @@ impl Prompt {
             |after: &str| after.split_once("}}").is_some_and(|(it, _)| it.trim().eq_ignore_ascii_case("item"));
         ensure!(
             !pieces.is_empty() || !text.split("{{").skip(1).any(is_near_miss),
-            "every agent would get the same text. Write {{{{item}}}} in the prompt, in lower case and with no spaces."
+            "every item would get the same text. Write {{{{item}}}} in lower case and with no spaces."
         );
         Ok(Self { pieces, tail: text[copied..].to_owned(), fields })
     }

@@ -35,7 +35,14 @@ impl View<'_> {
         let mut text = String::new();
         if !ok.is_empty() {
             let (what, totals) = (plural(ok.len(), "ok item"), totals(ok.iter().map(|(_, item)| *item)));
-            text += &format!("The changes of {what} ({totals}) are not in your files yet: {}\n", self.merge_call(&[]));
+            // What follows work that is on a branch belongs there too.
+            let branches: BTreeSet<_> = ok.iter().filter_map(|(_, it)| Some(it.edit.as_ref()?.delivery()?.0)).collect();
+            let (place, call) = match Vec::from_iter(branches)[..] {
+                [] => ("in your files", self.merge_call(&[])),
+                [only] => ("on their branch", self.merge_call(&[("branch", only.into())])),
+                _ => ("on their branches", "merge again with the same branch.".into()),
+            };
+            text += &format!("The changes of {what} ({totals}) are not {place} yet: {call}\n");
         }
         if !others.is_empty() {
             let what = plural(others.len(), "failed or unfinished item");

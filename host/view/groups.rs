@@ -6,7 +6,7 @@ use std::hash::Hash;
 use super::View;
 use super::causes::cause;
 use super::text::{capital, labelled, plural, ranges};
-use crate::run::{Status, Stream};
+use crate::run::{Item, Status, Stream};
 
 /// How many items' files one summary reads, so that its cost does not grow with the run.
 const MOST_READ: usize = 2000;
@@ -70,15 +70,16 @@ impl View<'_> {
     pub fn outputs(&self, room: usize) -> String {
         let (state, is_agent) = (&self.state, self.run.spec.agent().is_some());
         let ok = || state.items().filter(|(_, item)| item.status == Status::Ok);
-        let count = state.counts.of(Status::Ok);
-        let (printed, warned) = (state.printed, state.printed_both);
+        let (count, redone) = (state.counts.of(Status::Ok), self.redone());
+        let is_shown = |(index, item): &(usize, &Item)| item.has_output() && redone.is_none_or(|it| it.contains(index));
+        let printed = redone.map_or(state.printed, |_| ok().filter(is_shown).count());
         let most = (room / printed.max(1)).clamp(if is_agent { 600 } else { 240 }, 4000).min(room / 2);
 
         // In list order, until the distinct outputs fill the room.
         let (mut groups, mut known, mut used, mut reached) =
             (Vec::<(String, Vec<usize>)>::new(), HashMap::new(), 0, count);
         let (mut first_cut, mut read, mut gone) = (None, 0, 0);
-        for (position, (index, _)) in ok().enumerate().filter(|(_, (_, item))| item.has_output()).take(printed) {
+        for (position, (index, _)) in ok().enumerate().filter(|(_, item)| is_shown(item)).take(printed) {
             let (stream, excerpt) = self.output(index, most);
             if excerpt.is_gone && read < MOST_READ {
                 (read, gone) = (read + 1, gone + 1);
@@ -107,7 +108,8 @@ impl View<'_> {
 
         let mut text = String::new();
         if !groups.is_empty() {
-            text += if is_agent { "Answers:\n" } else { "Output:\n" };
+            text += if is_agent { "Answers" } else { "Output" };
+            text += if redone.is_some() { " of those redone:\n" } else { ":\n" };
             let named = (count / 2).clamp(8, MOST_NAMED);
             text.extend(groups.iter().map(|(output, indexes)| labelled(&self.label(indexes, named), output)));
         }
@@ -121,8 +123,11 @@ impl View<'_> {
             let call = self.voice.with_status(self.id(), Status::Ok, reached);
             text += &format!("{} more with output, not shown: {call}\n", printed - read);
         }
-        if warned > 0 && !is_agent {
-            text += &format!("{warned} of the ok items also wrote to stderr.\n");
+        if redone.is_some() {
+            return text + &format!("For all the ok items: {}\n", self.voice.with_status(self.id(), Status::Ok, 0));
+        }
+        if state.printed_both > 0 && !is_agent {
+            text += &format!("{} of the ok items also wrote to stderr.\n", state.printed_both);
         }
         match count - printed {
             0 => text,

@@ -14,7 +14,17 @@ const NAMED_BRANCHES: usize = 10;
 
 impl View<'_> {
     pub fn merge_reply(&self) -> String {
-        fit(if self.state.last_merge.is_some() { self.merge_report(self.room(0)) } else { self.verdict() }, self.budget)
+        let Some(end) = &self.state.last_merge else { return fit(self.verdict(), self.budget) };
+        let mut text = self.merge_report(self.room(0));
+        if !self.failed_repairs(end).is_empty() {
+            text += &self.failures(self.room(text.len()));
+        }
+        fit(text, self.budget)
+    }
+
+    pub(super) fn failed_repairs(&self, end: &MergeEnd) -> Vec<usize> {
+        let redone = end.repaired.iter().flat_map(|repaired| &repaired.indexes).copied();
+        redone.filter(|index| has_failed(self.state.item(*index))).collect()
     }
 
     /// The latest merge, unless the run has gone on since.
@@ -188,7 +198,9 @@ impl View<'_> {
                 let earlier: Vec<_> =
                     earlier.map(|(count, how)| format!("{} had been {how}", plural(*count, "item"))).collect();
                 let earlier = if earlier.is_empty() { String::new() } else { format!(": {}", earlier.join(", ")) };
-                format!("Nothing {tense} merged{earlier}.")
+                let again = committed > 0 && end.indexes.is_none();
+                let again = if again { " To take a committed item somewhere else, name it in indexes." } else { "" };
+                format!("Nothing {tense} merged{earlier}.{again}")
             }
         }
     }
@@ -198,7 +210,7 @@ impl View<'_> {
         let Some(Repaired { indexes, halt }) = &end.repaired else { return Vec::new() };
         let verb = if end.dry_run { "would redo" } else { "redid" };
         let redone = (!indexes.is_empty())
-            .then(|| format!("The repair {verb} {}.", named(&Vec::from_iter(indexes.iter().copied()))));
+            .then(|| format!("The repair {verb} {}.", named(&indexes.iter().copied().collect::<Vec<_>>())));
         let stopped = halt.as_ref().map(|halt| {
             let why = causes::halt(halt).map(|why| format!(" {}", capital(&why))).unwrap_or_default();
             format!("The repair stopped ({}).{why}", halt.reason().name())

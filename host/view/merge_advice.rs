@@ -1,5 +1,7 @@
 //! What to do about the items that a merge left out.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::View;
@@ -22,17 +24,21 @@ impl View<'_> {
             format!(
                 "{} cannot do without your uncommitted work, which goes in no commit. Merge them with no branch, or \
                  commit that work and redo them for a new branch.",
-                named(&Vec::from_iter(end.dependent.iter().copied()))
+                named(&end.dependent.iter().copied().collect::<Vec<_>>())
             )
         });
         let others: Vec<_> = left_out.iter().copied().filter(|(index, _)| !end.dependent.contains(index)).collect();
         let mut lines = vec![together, dependent, self.union_advice(end, &others)];
         if !end.dry_run {
-            let mut discard = vec![("discard", true.into())];
-            discard.extend(few(left_out.iter().map(|(index, _)| *index).collect()));
-            let discard = (!left_out.is_empty()).then(|| format!("To drop them: {}", self.merge_call(&discard)));
+            // One that was on its way to a second place is still in the first.
+            let is_loose = |index: &usize| !self.state.item(*index).merge().is_some_and(MergeResult::is_merged);
+            let loose: Vec<_> = left_out.iter().map(|(index, _)| *index).filter(is_loose).collect();
+            let discard = (!loose.is_empty()).then(|| {
+                let arguments: Vec<_> = [("discard", true.into())].into_iter().chain(few(loose)).collect();
+                format!("To drop them: {}", self.merge_call(&arguments))
+            });
             // A repair is the better way for as long as there is one.
-            let redo = self.repair_advice(end, &others).or_else(|| self.redo_advice(&others));
+            let redo = self.repair_advice(end, &others).or_else(|| self.redo_advice(end, &others));
             lines.extend([redo, discard]);
         }
         lines.into_iter().flatten().map(|line| line + "\n").collect()
@@ -48,13 +54,13 @@ impl View<'_> {
         }
         let untried = conflicts.into_iter().filter(|(file, _)| !end.union.contains(&glob(file)));
         let (file, _) = group(untried).into_iter().rev().max_by_key(|(_, indexes)| indexes.len())?;
-        let call = self.merge_again(end, ("union", json!([end.union.clone(), vec![glob(file)]].concat())));
+        let call = self.merge_again(end, &("union", json!([end.union.clone(), vec![glob(file)]].concat())));
         let call = call.unwrap_or_else(|| "merge again with it in union.".into());
         Some(format!("If {} should keep both sides' lines, as a changelog does: {call}", line(file.as_bytes(), 200)))
     }
 
     fn repair_advice(&self, end: &MergeEnd, left_out: &Outcomes) -> Option<String> {
-        let call = self.merge_again(end, ("repair", true.into()));
+        let call = self.merge_again(end, &("repair", true.into()));
         let (what, call) = match end.repair_halt() {
             Some(Halt::AtCap { .. }) => (
                 "go on, once more spending is allowed",
@@ -69,8 +75,9 @@ impl View<'_> {
         Some(format!("To {what}: {}", call.unwrap_or_else(|| "merge again with repair.".into())))
     }
 
-    fn redo_advice(&self, left_out: &Outcomes) -> Option<String> {
-        let able = left_out.iter().map(|(index, _)| *index).filter(|index| self.state.item(*index).can_start_again());
+    fn redo_advice(&self, end: &MergeEnd, left_out: &Outcomes) -> Option<String> {
+        let all: BTreeSet<_> = left_out.iter().map(|(index, _)| *index).chain(self.failed_repairs(end)).collect();
+        let able = all.into_iter().filter(|index| self.state.item(*index).can_start_again());
         let able = Some(able.collect::<Vec<_>>()).filter(|able| !able.is_empty())?;
         let call = self.voice.call(("redo_items", "redo"), self.id(), few(able).as_slice());
         let template = if self.spec.agent().is_some() { "prompt or model" } else { "command" };
@@ -78,7 +85,7 @@ impl View<'_> {
     }
 
     /// The same call with this argument, unless that is too long.
-    fn merge_again(&self, end: &MergeEnd, new: (&'static str, Value)) -> Option<String> {
+    fn merge_again(&self, end: &MergeEnd, new: &(&'static str, Value)) -> Option<String> {
         let given = [
             ("union", json!(Some(&end.union).filter(|union| !union.is_empty()))),
             ("indexes", json!(end.indexes)),

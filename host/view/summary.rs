@@ -1,6 +1,6 @@
 //! The reply to a run: the verdict, the failures, then the output.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::View;
 use super::excerpt::LONGEST;
@@ -28,11 +28,17 @@ impl View<'_> {
             text += &self.denials(self.room(text.len()) / 4);
             text += &self.changes(self.room(text.len()) / 2);
             // A pilot's few answers are there to be read.
-            let is_pilot = !self.state.is_complete() && self.state.counts.ended() <= SMALL_RUN;
+            let is_pilot = (!self.state.is_complete() && self.state.counts.ended() <= SMALL_RUN)
+                || self.redone().is_some_and(|redone| redone.len() <= SMALL_RUN);
             let (room, is_tallied) = (self.room(text.len()), !is_pilot && self.run.spec.total > SMALL_RUN);
             text += &is_tallied.then(|| self.tally(room)).flatten().unwrap_or_else(|| self.outputs(room));
         }
         fit(text, self.budget)
+    }
+
+    /// The items of the latest turn, if it redid some and others had ended before. The caller has seen those.
+    pub(super) fn redone(&self) -> Option<&BTreeSet<usize>> {
+        self.state.redone.as_ref().filter(|redone| redone.len() < self.state.counts.ended())
     }
 
     /// The verdict, the latest merge and the failures.

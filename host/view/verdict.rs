@@ -73,15 +73,20 @@ impl View<'_> {
         let mean_ms = sample().filter_map(|(_, item)| item.duration_ms).map(u64::from).sum::<u64>() / ended as u64;
         let waves = left.div_ceil(state.slots.max(1) * self.spec.batch.unwrap_or(1)) as u64;
         let mut parts = vec![seconds(Duration::from_millis(mean_ms * waves))];
-        // What a pilot spent before it was tuned says nothing about the rest.
-        let since_redo = |(index, item): (usize, &Item)| {
-            Some(state.usage_of(index)?.less(item.steer.as_ref().and_then(|steer| steer.spent).unwrap_or_default()))
+        // Neither a pilot before it was tuned nor a follow-up says what a task will take.
+        let to_come = |follow_up: bool| {
+            let is_due = |(_, item): &(usize, &Item)| item.status.is_waiting() && item.is_followed_up() == follow_up;
+            let metered: Vec<_> = sample().filter_map(|(_, item)| item.usage_for(follow_up)).collect();
+            let scale = match state.items().filter(is_due).count() {
+                0 => return Some((0.0, Some(0.0))),
+                due => due as f64 / metered.len() as f64,
+            };
+            let usage = metered.into_iter().map(Some).fold(None, Usage::sum)?;
+            Some((usage.tokens() as f64 * scale, usage.cost_usd.map(|cost| cost * scale)))
         };
-        let metered: Vec<_> = sample().filter_map(since_redo).collect();
-        if let Some(usage) = metered.iter().copied().map(Some).fold(None, Usage::sum) {
-            let scale = left as f64 / metered.len() as f64;
-            parts.push(format!("{:.0} tokens", usage.tokens() as f64 * scale));
-            parts.extend(usage.cost_usd.map(|cost| dollars(cost * scale)));
+        if let Some((tasks, follow_ups)) = to_come(false).zip(to_come(true)) {
+            parts.push(format!("{:.0} tokens", tasks.0 + follow_ups.0));
+            parts.extend(tasks.1.zip(follow_ups.1).map(|(tasks, follow_ups)| dollars(tasks + follow_ups)));
         }
         Some(format!("Estimate for the other {left}: about {}.", parts.join(", ")))
     }
@@ -99,6 +104,10 @@ impl View<'_> {
     fn next_step(&self) -> Option<String> {
         match &self.state.phase {
             _ if self.state.is_active() => Some(format!("To wait for it: {}", self.voice.wait(self.id()))),
+            // A resume would redo them on the run's base, and not on what has been merged.
+            Phase::Stopped(_) if self.state.items().any(|(_, it)| it.is_repaired() && it.status.is_waiting()) => {
+                Some("To go on with the repair, merge again with the same arguments.".into())
+            }
             Phase::Stopped(Halt::AtCap { .. }) => {
                 let call = self.voice.raising(self.voice.resume(self.id()), &self.state.controls);
                 Some(format!("To run the rest, once more spending is allowed: {call}"))

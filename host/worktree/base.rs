@@ -82,7 +82,10 @@ impl Base {
             let text = answer.text().map(Some).or_else(|error| error.downcast::<Refusal>().map(|_| None));
             text.map(|text| text.filter(|text| !text.starts_with('^')))
         };
-        let commit = ask(&[], &format!("{from}^{{commit}}"))?.with_context(|| {
+        // Git would prefer a tag of the same name.
+        let own = format!("refs/heads/{from}");
+        let name = if from != "HEAD" && ask(&[], &own)?.is_some() { &own } else { from };
+        let commit = ask(&[], &format!("{name}^{{commit}}"))?.with_context(|| {
             format!("base is {from:?}, which is no branch or commit of {}. Give one that is.", self.root.display())
         })?;
         ensure!(
@@ -91,7 +94,7 @@ impl Base {
             self.prefix.display()
         );
         let is_branch = |name: &String| name.starts_with("refs/heads/") || name.starts_with("refs/remotes/");
-        let branch = ask(&["--symbolic-full-name"], from)?.filter(is_branch);
+        let branch = ask(&["--symbolic-full-name"], name)?.filter(is_branch);
         Ok(Self { commit, snapshot_follows: false, is_named: true, branch, ..self })
     }
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::bases::Taken;
-use super::combine::{Combiner, Step, names};
-use super::{Candidate, Change, Delivery, Edits, MergeResult, MergeResults};
+use super::combine::{Combiner, Step};
+use super::places::{Place, Rest};
+use super::{Candidate, Change, Edits, OnBranch};
 
 /// Each commit is a change against its parent. Of two with one parent, the later replaces the earlier. Otherwise the
 /// later one's parent has the earlier in it.
@@ -17,8 +18,9 @@ pub struct History {
     pub commit: String,
     /// Those that have been merged, oldest first.
     pub landed: Vec<String>,
-    /// Where the last of them went, if not into the checkout.
-    pub delivery: Option<Delivery>,
+    /// Whether the last of them went there, and not to a branch.
+    pub is_in_checkout: bool,
+    pub on_branches: Vec<OnBranch>,
 }
 
 /// Two commits with one parent, which has nothing of the item.
@@ -30,6 +32,11 @@ pub(super) struct Whole {
 impl History {
     pub fn has_news(&self) -> bool {
         self.landed.last() != Some(&self.commit)
+    }
+
+    /// As it was when these had landed, and it had done nothing more.
+    pub(super) fn as_of(&self, landed: &[String]) -> Self {
+        Self { commit: landed.last().unwrap_or(&self.commit).clone(), landed: landed.to_vec(), ..self.clone() }
     }
 }
 
@@ -46,21 +53,8 @@ impl Edits {
     }
 
     /// For a place that has none of it. It fails in the files where others have since edited the item's lines.
-    pub(super) fn entire(&self, history: &History) -> Result<Result<Candidate, Vec<PathBuf>>> {
+    pub(super) fn entire(&self, history: &History) -> Result<Rest> {
         Ok(self.whole(history)?.map(|whole| Candidate { index: history.index, commit: whole.all, since: None }))
-    }
-
-    /// What the checkout lacks of each, and those that cannot be given it. It has what went to a branch once HEAD does.
-    pub fn for_checkout(&self, histories: &[History]) -> Result<(Vec<Candidate>, MergeResults)> {
-        let (mut candidates, mut stuck) = (Vec::new(), MergeResults::new());
-        for history in histories {
-            let is_there = history.delivery.as_ref().map_or(Ok(true), |it| self.descends("HEAD", &it.commit))?;
-            match if is_there { Ok(self.further(history)?) } else { self.entire(history)? } {
-                Ok(candidate) => candidates.push(candidate),
-                Err(files) => drop(stuck.insert(history.index, MergeResult::conflict(names(&files)))),
-            }
-        }
-        Ok((candidates, stuck))
     }
 
     /// The change of an item that has been taken back out, if that is more than `change`.
@@ -160,17 +154,12 @@ impl Edits {
     }
 
     fn with_landed(&self, combiner: &Combiner, history: &History, base_tree: &str, is_checkout: bool) -> Result<Step> {
-        let is_there = match &history.delivery {
-            Some(delivery) => self.descends(&self.head, &delivery.commit)?,
-            None => is_checkout,
-        };
-        if is_there || history.landed.is_empty() {
+        if history.landed.is_empty() || (history.is_in_checkout && is_checkout) {
             return Ok(Ok(base_tree.into()));
         }
-        match self.whole(history)? {
-            Ok(whole) => {
-                combiner.step(base_tree, &Candidate { index: history.index, commit: whole.landed, since: None })
-            }
+        let had = self.found(history, &Place { commit: &self.head, tree: base_tree, branch: None })?;
+        match self.rest(&history.as_of(&history.landed), had)? {
+            Ok(rest) => combiner.step(base_tree, &rest),
             Err(files) => Ok(Err(files)),
         }
     }

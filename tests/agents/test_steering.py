@@ -20,7 +20,7 @@ def test_a_follow_up_in_a_worktree_has_its_earlier_turns_and_counts_each_token_o
     all_ok(run)
     for item, other in "ab", "ba":
         last = [request for request in machine.requests() if f"MOCK_WRITE={item}.second" in request][-1]
-        assert f"MOCK_WRITE={item}.first" in last and '"done"' in last and "<task>" not in last
+        assert f"MOCK_WRITE={item}.first" in last and '"done"' in last and "You were given this task" not in last
         assert f"MOCK_WRITE={other}." not in last
     assert run["usage"]["input_tokens"] == 100 * len(machine.requests())
     if agent in ("claude", "opencode"):

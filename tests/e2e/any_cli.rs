@@ -31,9 +31,27 @@ fn the_answer_is_in_the_last_line_that_has_the_path() {
 }
 
 #[test]
+fn the_answer_is_in_a_whole_value_at_the_top() {
+    let good = [
+        "{\"result\": \"draft\"}\n {\"result\": \"final\"}",
+        "{\n\"items\": [\n{\"result\": \"inner ]\\\"\"}\n],\n\"result\": \"final\"\n}",
+        "\u{feff}{\"result\": \"final\"}",
+        "[==== a bar\n{\"result\": \"final\"}\n[INFO] {done",
+    ];
+    let run = printing("answer = 'result'", &good);
+    assert!(run.column("output").iter().all(|it| it.trim_end() == "final"), "{:?}", run.column("output"));
+
+    let cut = [
+        "{\"result\": \"draft\"}\n{\"result\": \"fin",
+        "{\"result\": \"draft\"}\n{\"all\": [\n{\"result\": \"inner\"}",
+    ];
+    assert_eq!(printing("answer = 'result'", &cut).statuses(), ["failed"; 2]);
+}
+
+#[test]
 fn an_item_needs_both_the_answer_and_exit_0() {
     let missing = printing("answer = 'result'", &["{\"other\": 1}"]);
-    assert_has(&missing.column("error")[0], "printed no JSON line with `result`");
+    assert_has(&missing.column("error")[0], "printed no JSON with `result`");
 
     let script = r#"echo '{"result": "half"}'; echo '{"error": {"message": "it broke"}}'; exit 1"#;
     let failed = server("answer = 'result'", script).agent("any", "{{item}}", ["a"], json!({}));

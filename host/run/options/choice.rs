@@ -61,12 +61,15 @@ impl Again {
         let is_chosen = |index: usize, item: &Item| match (indexes, status) {
             (Some(indexes), _) => indexes.contains(&index),
             (_, Some(status)) => item.is(status),
-            _ if self.obstacle(item).is_some() => false,
             _ if follow_up.is_some() => item.status == Status::Ok,
             _ if item.merge() == Some(&MergeResult::Discarded) => false,
             _ => item.status.is_failure() || item.merge().is_some_and(MergeResult::is_left_out),
         };
-        let chosen: Vec<_> = state.items().filter(|(index, item)| is_chosen(*index, item)).collect();
+        let mut chosen: Vec<_> = state.items().filter(|(index, item)| is_chosen(*index, item)).collect();
+        let is_able = |(_, item): &(usize, &Item)| self.obstacle(item).is_none();
+        if indexes.is_none() && status.is_none() && chosen.iter().any(is_able) {
+            chosen.retain(is_able);
+        }
         if let Some((index, why)) = chosen.iter().find_map(|(index, item)| Some((index, self.obstacle(item)?))) {
             anyhow::bail!("item {index} {why}");
         }
@@ -91,7 +94,7 @@ impl Again {
                 "has not run yet, so there is nothing to follow up. Leave it out."
             }
             Some(_) if item.merge() == Some(&MergeResult::Discarded) => "was discarded. Redo it without follow_up.",
-            None if edit.is_some_and(|edit| edit.delivery().is_some()) => {
+            None if edit.is_some_and(|edit| !edit.on_branches.is_empty()) => {
                 "is on a branch. Send it a follow_up, or start a new run."
             }
             None if edit.is_some_and(|edit| edit.in_checkout().is_some()) => {

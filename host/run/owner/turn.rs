@@ -210,7 +210,9 @@ impl Turn {
         }
         site.plan.launcher.close();
         let mut state = dispatcher.close();
-        mark.into_iter().for_each(|mark| state.apply(mark));
+        if let Some(mark) = mark {
+            state.apply(mark);
+        }
         Ok(state)
     }
 }

@@ -47,7 +47,7 @@ impl Agent {
         let allowed = access.min(config.access);
         ensure!(
             allowed != Access::None || adapter.declared.has_access_none,
-            "{} cannot run without tools, so access none cannot be kept. Use read_only, or another agent.",
+            "{} cannot run without tools, so access none cannot be kept. Use an agent that can, or leave access out.",
             config.name
         );
         let has_cap = Cap::ALL.into_iter().any(|cap| cli.is_capped(cap, controls));

@@ -55,11 +55,11 @@ impl Cli {
             let (word, is_known) = (cap.name(), cap == Cap::MaxCostUsd && knows_cost);
             ensure!(
                 is_known || self.counts_tokens(),
-                "{name} reports no usage, so {word} cannot be kept. Use max_items instead."
+                "the agent {name} reports no usage, so {word} cannot be kept. Leave it out, and limit a run with max_items."
             );
             ensure!(
                 is_known || cap != Cap::MaxCostUsd || self.config.prices.is_some(),
-                "{name} reports tokens but no cost, so max_cost_usd cannot be kept. Use max_total_tokens, or set \
+                "the agent {name} reports tokens but no cost, so max_cost_usd cannot be kept. Use max_total_tokens, or set \
                  agents.{name}.prices in par5.toml."
             );
             let Some(amount) = self.ceiling(cap) else { continue };

@@ -57,7 +57,7 @@ impl Budget {
     /// How many items of a batch are likely to fit under the caps, and at least one.
     pub fn room(&self, state: &State, worker: &Worker) -> usize {
         let fitting = self.binding(worker).filter_map(|allowance| {
-            let account = own(state, worker).find(|account| account.role == Role::Batch)?;
+            let account = own(state, worker).filter(|account| account.role == Role::Batch).last()?;
             let mean = allowance.spent(state, account)? / account.metered.max(1) as f64;
             let to_come: f64 = allowance.running(state).map(|(_, so_far)| (mean - so_far).max(0.0)).sum();
             Some(((allowance.left(state) - to_come) / mean - ROUNDING).ceil().max(1.0) as usize)

@@ -146,6 +146,8 @@ pub struct Task {
     /// To continue, if the task is in its folder.
     pub conversation: Option<Arc<Conversation>>,
     pub steer: Option<Arc<Steer>>,
+    /// Its prompt, if that is not the run's first.
+    pub template: Option<Arc<String>>,
     /// Of the work, for its judge.
     pub report: Option<Arc<Report>>,
     /// What the item's worktree starts from.

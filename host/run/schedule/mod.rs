@@ -188,7 +188,9 @@ impl Schedule {
                 self.halt(halt);
             }
             Event::Closed => {
-                let unhalted = if self.is_partial { Halt::MaxItems } else { Halt::Done };
+                let spent = self.rules.crew.first().and_then(|worker| self.rules.budget.exhausted(&self.state, worker));
+                let spent = spent.filter(|_| self.state.controls.max_items.is_none());
+                let unhalted = if self.is_partial { spent.unwrap_or(Halt::MaxItems) } else { Halt::Done };
                 let halt = self.halts.standing.clone().or(self.halts.deferred.clone()).unwrap_or(unhalted);
                 self.append(Entry::Stop { at: now, halt });
             }

@@ -31,7 +31,7 @@ impl Lane {
     pub fn of(item: &Item, rules: &Rules) -> Self {
         let home = Some(item.home.into())
             .filter(|home| rules.workplace.worktree && item.continues() && (1..=rules.slots).contains(home));
-        let is_alone = rules.batch > 1 && (item.is_tried || item.is_followed_up());
+        let is_alone = rules.batch > 1 && (item.is_tried || item.last_follow_up().is_some());
         Self { home, rank: item.rank.into(), is_alone }
     }
 }

@@ -209,6 +209,7 @@ impl Schedule {
             feedback: item.feedback.clone(),
             conversation: item.conversation.clone().filter(|_| step == Step::Work && item.continues()),
             steer: item.steer.clone(),
+            template: item.template.clone(),
             report: item.report.clone(),
             change: item.change().cloned(),
         };

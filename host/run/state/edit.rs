@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::{Halt, Item};
-use crate::worktree::{Change, Delivery, History, MergeResult, MergeResults, Reverted};
+use crate::worktree::{Change, Delivery, History, MergeResult, MergeResults, OnBranch, Reverted};
 
 #[derive(Debug, Default, Clone)]
 pub struct Edit {
@@ -16,6 +16,8 @@ pub struct Edit {
     pub landed: Vec<String>,
     /// Where the last of them went, if not into the checkout.
     pub delivered: Option<Delivery>,
+    /// The latest delivery to each branch, oldest first. No revert takes these back.
+    pub on_branches: Vec<OnBranch>,
 }
 
 /// How a merge ended. Its outcomes are entries of their own, unless it was a dry run.
@@ -105,7 +107,13 @@ impl Edit {
     pub fn history(&self, index: usize) -> Option<History> {
         let change = self.change.as_ref().filter(|_| self.merge != Some(MergeResult::Discarded));
         let commit = change.map(|change| &change.commit).or(self.landed.last())?.clone();
-        Some(History { index, commit, landed: self.landed.clone(), delivery: self.delivered.clone() })
+        Some(History {
+            index,
+            commit,
+            landed: self.landed.clone(),
+            is_in_checkout: self.in_checkout().is_some(),
+            on_branches: self.on_branches.clone(),
+        })
     }
 
     pub fn settle(&mut self, outcome: MergeResult) {
@@ -125,6 +133,10 @@ impl Edit {
                 let commit = self.change.as_ref().map(|change| change.commit.clone());
                 self.landed.extend(commit.filter(|commit| self.landed.last() != Some(commit)));
                 self.delivered = if let MergeResult::Delivered(it) = &outcome { Some(it.clone()) } else { None };
+                if let Some(delivery) = self.delivered.clone() {
+                    self.on_branches.retain(|earlier| earlier.delivery.branch != delivery.branch);
+                    self.on_branches.push(OnBranch { delivery, landed: self.landed.clone() });
+                }
                 outcome
             }
             _ => outcome,
@@ -142,7 +154,7 @@ impl Edit {
 impl Item {
     /// From nothing, which no item may that has a part of its work merged.
     pub fn can_start_again(&self) -> bool {
-        self.edit.as_ref().is_none_or(|edit| edit.landed.is_empty())
+        self.edit.as_ref().is_none_or(|edit| edit.landed.is_empty() && edit.on_branches.is_empty())
             && !self.merge().is_some_and(MergeResult::is_partial)
     }
 

@@ -57,7 +57,9 @@ pub struct Item {
     /// Of its latest work.
     pub agent: Option<Arc<String>>,
     pub model: Option<Arc<String>>,
-    /// What the judge of that said.
+    /// The prompt that it had for its task, if that was not the run's first.
+    pub template: Option<Arc<String>>,
+    /// What the judge of its work said.
     pub verdict: Option<Arc<String>>,
     pub steer: Option<Arc<Steer>>,
     pub edit: Option<Arc<Edit>>,
@@ -109,7 +111,7 @@ impl Item {
         self.report.as_ref().map_or(&[], |report| &report.denied)
     }
 
-    pub(super) fn start(&mut self, start: &Start, account: Option<(usize, &Account)>) {
+    pub(super) fn start(&mut self, start: &Start, account: Option<(usize, &Account)>, template: Option<Arc<String>>) {
         if let (Step::Work, Some((_, Account { agent, model, .. }))) = (start.step, account) {
             if self.is_fresh() {
                 self.steer.iter_mut().for_each(|steer| Arc::make_mut(steer).is_fresh = false);
@@ -126,6 +128,7 @@ impl Item {
                 home: start.slot as u16,
                 agent: agent.clone(),
                 model: model.clone(),
+                template: if self.is_followed_up() { self.template.take() } else { template },
                 steer: self.steer.take(),
                 usage: self.usage.take(),
                 // These must outlive a crash of the attempt that they are for.

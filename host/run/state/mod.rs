@@ -12,7 +12,7 @@ mod status;
 mod steer;
 mod usage;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -62,6 +62,10 @@ pub struct State {
     pub checkout: Option<Arc<Tally>>,
     /// The numbers of the journal's first few lines that could not be read.
     pub damaged_lines: Vec<u64>,
+    /// The items that the latest turn did again, if it was a caller's redo.
+    pub redone: Option<BTreeSet<usize>>,
+    /// That of `controls`, to share.
+    template: Option<Arc<String>>,
     /// A turn lasts from a `Begin` to its `Stop`. These are the present one, and the last in which any work succeeded.
     turn: u16,
     worked_in: u16,
@@ -102,6 +106,8 @@ impl State {
             last_merge: None,
             checkout: None,
             damaged_lines: Vec::new(),
+            redone: None,
+            template: None,
             turn: 0,
             worked_in: 0,
             items: vec![Item::default(); total],
@@ -190,8 +196,10 @@ impl State {
                 self.set_status(start.index, Status::Running);
                 self.running.insert(start.index, None);
                 self.last_at = start.at;
-                let account = (start.step != Step::Check).then(|| Account::open(&mut self.accounts, &start));
-                self.items[start.index - 1].start(&start, account.map(|at| (at, &self.accounts[at])));
+                let (item, template) = (&mut self.items[start.index - 1], self.template.clone());
+                let account = (start.step != Step::Check)
+                    .then(|| Account::open(&mut self.accounts, &start, item, template.as_ref()));
+                item.start(&start, account.map(|at| (at, &self.accounts[at])), template);
             }
             Entry::Usage { index, usage } => {
                 self.running.entry(index).and_modify(|so_far| *so_far = Some(usage));
@@ -210,7 +218,7 @@ impl State {
                 (self.merging, self.last_merge, self.is_abandoned) = (Some(stage), None, false);
             }
             Entry::Repairing { indexes, stage } => {
-                self.merging = Some(stage);
+                (self.merging, self.redone) = (Some(stage), None);
                 for index in indexes {
                     Arc::make_mut(self.items[index - 1].steer.get_or_insert_default()).is_repaired = true;
                 }
@@ -245,14 +253,17 @@ impl State {
     fn begin(&mut self, Begin { at, controls, slots, detached, again, redo }: Begin) {
         self.abandon();
         let has_new_agent = (&controls.agent, &controls.model) != (&self.controls.agent, &self.controls.model);
-        for index in again {
+        let has_new_prompt = controls.template != self.controls.template;
+        for &index in &again {
             self.count_output(index, usize::saturating_sub);
-            self.set_status(index, Status::Pending);
             if let Some(redo) = &redo {
                 self.retried = self.retried.saturating_sub((self.item(index).tries() > 1).into());
-                self.items[index - 1].redo(redo, has_new_agent);
+                self.items[index - 1].redo(redo, has_new_agent, has_new_prompt);
             }
+            self.set_status(index, Status::Pending);
         }
+        self.redone = redo.map(|_| again.into_iter().collect());
+        self.template = controls.template.clone().map(Arc::new);
         (self.phase, self.controls, self.slots, self.is_detached) = (Phase::Running, controls, slots, detached);
         (self.began_at, self.last_at, self.turn) = (at, at, self.turn.saturating_add(1));
         (self.paused_until, self.last_merge, self.is_abandoned) = (None, None, false);

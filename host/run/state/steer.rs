@@ -9,8 +9,10 @@ use crate::worktree::MergeResult;
 pub struct Steer {
     /// How many attempts it had had at its latest redo.
     pub since: u32,
-    /// What it had used when it last started from nothing.
+    /// What it had used by then.
     pub spent: Option<Usage>,
+    /// What its task took, before the follow-ups.
+    pub on_task: Option<Usage>,
     /// Its next attempt starts from the base, in a new conversation.
     pub is_fresh: bool,
     /// How the agent before this one failed.
@@ -19,9 +21,11 @@ pub struct Steer {
     pub left_out: Option<MergeResult>,
     /// That redo is a merge's repair, of which it gets one.
     pub is_repaired: bool,
-    /// The messages that have followed the task, of which the last is the present one.
+    /// The messages that have followed the task.
     pub follow_ups: Vec<Arc<String>>,
-    /// The answer that the present one follows.
+    /// How many of the messages, the task first, its work has behind it. Its next attempt is asked for the rest.
+    pub dealt_with: usize,
+    /// The answer to those.
     pub answer: Option<Answer>,
 }
 
@@ -34,8 +38,13 @@ impl Item {
         self.steer.as_ref().is_some_and(|steer| steer.is_repaired)
     }
 
+    /// Whether its task is behind it, and its work is for a follow-up.
     pub fn is_followed_up(&self) -> bool {
-        self.steer.as_ref().is_some_and(|steer| !steer.follow_ups.is_empty())
+        self.steer.as_ref().is_some_and(|steer| steer.dealt_with > 0)
+    }
+
+    pub fn last_follow_up(&self) -> Option<&Arc<String>> {
+        self.steer.as_ref()?.follow_ups.last()
     }
 
     /// Whether its next attempt has something to say in its conversation.
@@ -48,16 +57,29 @@ impl Item {
         self.attempts.saturating_sub(self.steer.as_ref().map_or(0, |steer| steer.since))
     }
 
-    /// A follow-up goes to the agent that did the work, unless the call named another.
-    pub(super) fn redo(&mut self, redo: &Redo, has_new_agent: bool) {
-        let (earlier, since) = (self.steer.take().map(Arc::unwrap_or_clone).unwrap_or_default(), self.attempts);
+    /// What its latest task took, or else its latest follow-up.
+    pub fn usage_for(&self, follow_up: bool) -> Option<Usage> {
+        let steer = self.steer.as_deref();
+        if follow_up == self.is_followed_up() {
+            Some(self.usage.as_deref()?.less(steer.and_then(|steer| steer.spent).unwrap_or_default()))
+        } else {
+            steer?.on_task.filter(|_| !follow_up)
+        }
+    }
+
+    /// Called while it has its old status. A follow-up goes to the agent that did the work, unless the call named another.
+    /// Without one, the item is asked again for all that it had been, unless a new prompt replaces that.
+    pub(super) fn redo(&mut self, redo: &Redo, has_new_agent: bool, has_new_prompt: bool) {
+        let (on_task, spent, since) = (self.usage_for(false), self.usage.as_deref().copied(), self.attempts);
+        let earlier = self.steer.take().map(Arc::unwrap_or_clone).unwrap_or_default();
         let steer = if let Some(message) = &redo.follow_up {
             self.rank = if has_new_agent { 0 } else { self.worked_as };
-            let follow_ups = [earlier.follow_ups, vec![message.clone()]].concat();
             Steer {
                 since,
-                spent: earlier.spent,
-                follow_ups,
+                spent,
+                on_task,
+                dealt_with: if self.status.is_waiting() { earlier.dealt_with } else { earlier.follow_ups.len() + 1 },
+                follow_ups: [earlier.follow_ups, vec![message.clone()]].concat(),
                 answer: self.answer().cloned().or(earlier.answer),
                 ..Steer::default()
             }
@@ -65,9 +87,10 @@ impl Item {
             (self.rank, self.is_tried) = (0, false);
             Steer {
                 since,
-                spent: self.usage.as_deref().copied(),
+                spent,
                 is_fresh: true,
                 left_out: self.merge().filter(|it| it.is_left_out()).cloned(),
+                follow_ups: if has_new_prompt { Vec::new() } else { earlier.follow_ups },
                 ..Steer::default()
             }
         };

@@ -48,7 +48,9 @@ impl View<'_> {
         if self.state.items().any(|(_, item)| item.edit.as_ref().is_some_and(|edit| edit.delivery().is_some())) {
             facts.extend([Fact::Branch, Fact::Commit]);
         }
-        if self.state.accounts.iter().filter(|account| account.role == Role::Work).count() > 1 {
+        let mut workers =
+            self.state.accounts.iter().filter(|it| it.role != Role::Judge).map(|it| (&it.agent, &it.model));
+        if workers.next().is_some_and(|first| workers.any(|other| other != first)) {
             facts.extend([Fact::Agent, Fact::Model]);
         }
         facts.extend(self.spec.judge.as_ref().map(|_| Fact::Verdict));

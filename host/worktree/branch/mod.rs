@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use self::refs::Move;
 use self::uncommitted::Sieve;
 use super::combine::{Combiner, names};
+use super::places::Place;
 use super::search::Search;
 use super::{Candidate, Delivery, Edits, Findings, History, Merge, MergeResult, MergeResults, Recorder};
 
@@ -78,22 +79,22 @@ impl Edits {
             return record(&outcomes).map(|()| findings);
         }
         (merge.proceed)()?;
-        self.move_branches(moves)?;
+        self.move_branches(&moves)?;
         record(&outcomes)?;
         self.forget_moves().map(|()| findings)
     }
 
     /// What the branch lacks of each of its items.
     fn news(&self, branch: &Branch, outcomes: &mut MergeResults) -> Result<Vec<Candidate>> {
-        let mut candidates = Vec::new();
+        let (mut candidates, commit) = (Vec::new(), branch.tip.as_ref().unwrap_or(&self.head));
+        let place = Place { commit, tree: &self.tree_of(commit)?, branch: branch.tip.as_ref().map(|_| branch.name) };
         for Parcel { history, is_settled, .. } in branch.commits.iter().flat_map(|(_, parcels)| parcels) {
-            let earlier = history.delivery.as_ref().zip(branch.tip.as_ref());
-            let is_there = earlier.map_or(Ok(false), |(earlier, tip)| self.descends(tip, &earlier.commit))?;
-            match if is_there { Ok(self.further(history)?) } else { self.entire(history)? } {
-                Ok(_) if is_there && !history.has_news() => {
-                    let commit = earlier.map(|(earlier, _)| earlier.commit.clone()).unwrap_or_default();
-                    outcomes.extend((!is_settled).then(|| (history.index, branch.delivered(commit))));
-                }
+            let had = self.found(history, &place)?;
+            if let Some(had) = had.filter(|had| place.branch.is_some() && had.landed.last() == Some(&history.commit)) {
+                outcomes.extend((!is_settled).then(|| (history.index, branch.delivered(had.delivery.commit.clone()))));
+                continue;
+            }
+            match self.rest(history, had)? {
                 Ok(candidate) => candidates.push(candidate),
                 Err(files) => drop(outcomes.insert(history.index, MergeResult::conflict(names(&files)))),
             }

@@ -53,7 +53,7 @@ impl Edits {
         let listing = self.user.call(&["for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads/"]);
         let listing = listing.text()?;
         let tips: BTreeMap<_, _> = listing.lines().filter_map(|line| line.split_once(' ')).collect();
-        let (in_use, wanted) = (self.branches_in_use()?, BTreeSet::from_iter(names.iter().copied()));
+        let (in_use, wanted) = (self.branches_in_use()?, names.iter().copied().collect::<BTreeSet<_>>());
         for name in names.iter().chain(tips.keys()) {
             let mut folders = name.match_indices('/').map(|(at, _)| &name[..at]);
             if let Some(folder) = folders.find(|folder| wanted.contains(folder) || tips.contains_key(folder)) {
@@ -93,7 +93,7 @@ impl Edits {
     }
 
     /// Until `forget_moves`, `recover_moves` can tell which of them were made.
-    pub(super) fn move_branches(&self, moves: Vec<Move>) -> Result<()> {
+    pub(super) fn move_branches(&self, moves: &[Move]) -> Result<()> {
         if moves.is_empty() {
             return Ok(());
         }
@@ -112,7 +112,7 @@ impl Edits {
         files::write_json(&self.moves_path(), &moves, true)?;
         let (user, reason) = (self.user.as_user(), format!("{MARK}{}", self.id));
         let moved = Self::update_refs_with(&user, &["--no-deref", "--create-reflog", "-m", &reason], &commands);
-        if moved.as_ref().is_err_and(anyhow::Error::is::<Refusal>) && self.moves_made(&moves)?.is_empty() {
+        if moved.as_ref().is_err_and(anyhow::Error::is::<Refusal>) && self.moves_made(moves)?.is_empty() {
             self.forget_moves()?;
         }
         moved

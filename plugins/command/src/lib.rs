@@ -24,7 +24,7 @@ impl Adapter for Command {
         request.ask_for_schema();
         let uses = |placeholder| request.args.iter().any(|arg| arg.contains(placeholder));
         if request.access != Access::Full {
-            return Err("the command adapter cannot limit what a CLI does: \
+            return Err("the command adapter cannot limit what a CLI does, so it cannot be a judge either: for work, \
                         use access \"full\", and put the CLI's own limits in its args"
                 .into());
         }

@@ -14,6 +14,9 @@ pub struct Output {
     path: Option<String>,
     rate_limit: Option<Regex>,
     answer: Option<String>,
+    /// The lines of a value that has not ended, and how many of its brackets are open.
+    open: String,
+    depth: usize,
 }
 
 impl Output {
@@ -29,7 +32,7 @@ impl Output {
         if rate_limit.as_ref().is_some_and(|pattern| pattern.is_match("")) {
             return Err(format!("the agent's setting {RATE_LIMIT} matches any failure: make it narrower"));
         }
-        Ok(Self { path: path.map(String::from), rate_limit, answer: None })
+        Ok(Self { path: path.map(String::from), rate_limit, ..Self::default() })
     }
 
     /// The line in which the last match begins.
@@ -45,28 +48,51 @@ impl Reader for Output {
     }
 
     fn stdout(&mut self, line: &str, report: &mut Report) -> bool {
-        // A line that is indented, or a bare string, is part of a value that spans lines.
-        let json = serde_json::from_str(line).ok().filter(|_| line.starts_with(['{', '[']));
-        let Some((path, json)) = self.path.as_deref().zip(json) else { return false };
-        if let Some(answer) = find(json, path).filter(|answer| Some(answer) != self.answer.as_ref()) {
-            report.say(self.answer.insert(answer));
+        let (Some(path), line) = (&self.path, line.trim_start_matches('\u{feff}')) else { return false };
+        let may_be_json = || serde_json::from_str::<&RawValue>(line).map_or_else(|error| error.is_eof(), |_| true);
+        if self.open.is_empty() && !(line.trim_start().starts_with(['{', '[']) && may_be_json()) {
+            return false;
+        }
+        self.open.extend([line, "\n"]);
+        self.depth = depth_after(line, self.depth);
+        if self.depth > 0 {
+            return true;
+        }
+        match serde_json::from_str(&std::mem::take(&mut self.open)).map(|json| find(json, path)) {
+            Ok(Some(answer)) if Some(&answer) != self.answer.as_ref() => report.say(self.answer.insert(answer)),
+            Ok(_) => {}
+            // It may have been the real answer.
+            Err(_) => self.answer = None,
         }
         true
     }
 
     fn finish(&mut self, ending: Ending) -> Result<String, Failure> {
-        let verdict = match (&self.path, ending.verdict) {
-            (Some(path), plain) if ending.exit_code == Some(0) => {
-                let in_whole = || find(serde_json::from_str(&plain.ok()?).ok()?, path);
-                self.answer.take().or_else(in_whole).ok_or(format!("exited 0 but printed no JSON line with `{path}`"))
-            }
-            (_, verdict) => verdict.map_err(|failure| failure.message),
+        let verdict = match (&self.path, ending.exit_code) {
+            (Some(_), Some(0)) if !self.open.is_empty() => Err("exited 0 in the middle of a JSON value".into()),
+            (Some(path), Some(0)) => self.answer.take().ok_or(format!("exited 0 but printed no JSON with `{path}`")),
+            _ => ending.verdict.map_err(|failure| failure.message),
         };
         verdict.map_err(|words| match self.limit_in(ending.stdout).or_else(|| self.limit_in(ending.stderr)) {
             Some(line) => Failure::classify(Some(429), error_in(line).unwrap_or_else(|| line.trim().into())),
             None => Failure::other(ending.stdout.lines().next_back().and_then(error_in).unwrap_or(words)),
         })
     }
+}
+
+/// No string spans lines, so a line that ends in one ends its value too.
+fn depth_after(line: &str, mut depth: usize) -> usize {
+    let (mut bytes, mut is_in_string) = (line.bytes(), false);
+    while let Some(byte) = bytes.next() {
+        match (byte, is_in_string) {
+            (b'"', _) => is_in_string = !is_in_string,
+            (b'\\', true) => drop(bytes.next()),
+            (b'{' | b'[', false) => depth += 1,
+            (b'}' | b']', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    if is_in_string { 0 } else { depth }
 }
 
 /// Text as it is, and any other value as it was printed, so that numbers keep their digits.

@@ -36,6 +36,16 @@ fn a_job_saved_with_a_bom_and_crlf_works_and_one_with_no_command_takes_it_from_t
 }
 
 #[test]
+fn a_flag_turns_a_jobs_worktree_off_and_a_second_command_is_no_item() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", "command = 'echo $item'\nworktree = true");
+
+    assert_eq!(sandbox.cli(&["run", "--job", "job.toml", "--worktree=false", "a"]).stdout, b"a\n");
+    let output = sandbox.cli(&["run", "--job", "job.toml", "--worktree=false", "wc $item", "a"]);
+    assert_has(&String::from_utf8_lossy(&output.stderr), "would be taken for an item");
+}
+
+#[test]
 fn a_bad_job_is_refused_by_its_fault_and_runs_nothing() {
     let sandbox = Sandbox::new();
     for (rest, cause) in [

@@ -3,6 +3,7 @@
 mod batches;
 mod bounds;
 mod fallbacks;
+mod follow_ups;
 mod jobs;
 mod judges;
 mod redos;

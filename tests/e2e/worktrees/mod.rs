@@ -16,6 +16,7 @@ mod repairs;
 mod repositories;
 mod resuming;
 mod reverting;
+mod review;
 mod slots;
 mod verdicts;
 

@@ -72,6 +72,8 @@ fn an_item_is_repaired_once_and_one_that_then_fails_is_named() {
     for part in ["Merged 2 items (1, 4)", "Missing: 1 item (3) that failed.", "2 2: fails the merge's", "redo_items("] {
         assert_has(&reply, part);
     }
+    assert_has(&reply, "indexes=[2,3])");
+    assert_has(&reply, "exited 1");
     assert!(!reply.contains("repair=true"), "{reply}");
     assert_eq!((sandbox.take_turns().len(), sandbox.read("log").as_str()), (3, "log 1 4\n"));
     server.text("merge_run", call);

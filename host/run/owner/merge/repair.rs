@@ -63,7 +63,7 @@ impl Merger<'_> {
             } else if self.record.spec.max_failures.is_some_and(|most| failures >= most) {
                 return Ok(Some(Halt::MaxFailures));
             }
-            let (wave, mut starts) = (BTreeSet::from_iter(round.indexes.iter().copied()), BTreeMap::new());
+            let (wave, mut starts) = (round.indexes.iter().copied().collect::<BTreeSet<_>>(), BTreeMap::new());
             for &index in &wave {
                 starts.entry(self.branch(index)?).or_insert_with(Vec::new).push(index);
             }

@@ -67,7 +67,7 @@ pub fn check_indexes(state: &State, options: &MergeOptions) -> Result<()> {
         );
         ensure!(
             aim(options) == Aim::Merge || !matches!(state.item(index).merge(), Some(MergeResult::Delivered(_))),
-            "item {index} is on a branch, from which only git takes commits. Use git revert there, or delete the branch."
+            "item {index} is on a branch, from which only git takes commits. Use git revert there, and leave it out here."
         );
     }
     Ok(())
@@ -110,7 +110,7 @@ pub fn choose(state: &State, options: &MergeOptions) -> (Vec<History>, MergeResu
         match edit.change {
             // What is named may go from a branch to another place too, or is refused by name.
             _ if indexes.is_some() && !discard && item.merge().is_some_and(goes_further) => {
-                histories.extend(edit.history(index))
+                histories.extend(edit.history(index));
             }
             _ if edit.is_settled() => {}
             Some(_) => histories.extend(edit.history(index)),
