@@ -89,7 +89,7 @@ def pack_archive(target: str, binary: Path, papers: dict[str, Path | str], work:
     stem = f"{NAME}-{VERSION}-{target}"
     folder = fill(work / stem, papers | {NAME: binary, "README.md": ROOT / "README.md"})
     with tarfile.open(out / f"{stem}.tar.gz", "w:gz") as archive:
-        archive.add(folder, stem, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+        archive.add(folder, stem, filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname="", deep=False))
 
 
 def pack_npm(name: str, fields: dict[str, object], files: dict[str, Path | str], work: Path, out: Path) -> None:

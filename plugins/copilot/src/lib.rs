@@ -69,7 +69,9 @@ impl Adapter for Copilot {
             args.force(MODEL, &[model]);
         }
         if let Some(conversation) = &request.conversation {
-            SESSIONS.into_iter().for_each(|flag| args.remove(flag));
+            for flag in SESSIONS {
+                args.remove(flag);
+            }
             args.add(&[&format!("--resume={}", Usage::detach_from(conversation).0)]);
         }
         request.ask_for_schema();

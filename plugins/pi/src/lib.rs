@@ -55,7 +55,9 @@ impl Adapter for Pi {
             (None, None) => {}
         }
         if let Some(conversation) = request.conversation.as_deref().filter(|_| !args.has(NO_SESSION)) {
-            OTHER_SESSIONS.into_iter().for_each(|flag| args.remove(flag));
+            for flag in OTHER_SESSIONS {
+                args.remove(flag);
+            }
             args.force(SESSION, &[conversation]);
         }
         request.ask_for_schema();
@@ -72,7 +74,9 @@ fn limit(request: &Request, args: &mut Args) -> Vec<(String, String)> {
     args.prefer(NO_MCP, &[]);
     args.remove(TOOLS);
     if request.wants_no_tools() {
-        [NO_TOOLS, NO_SKILLS, NO_INSTRUCTIONS].into_iter().for_each(|flag| args.prefer(flag, &[]));
+        for flag in [NO_TOOLS, NO_SKILLS, NO_INSTRUCTIONS] {
+            args.prefer(flag, &[]);
+        }
         args.prefer(SYSTEM_PROMPT, &[SHORT_SYSTEM_PROMPT]);
     } else if args.has(NO_TOOLS) || args.has(NO_BUILT_IN_TOOLS) {
         args.prefer(NO_TOOLS, &[]);

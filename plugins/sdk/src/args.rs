@@ -129,7 +129,9 @@ mod tests {
     #[test]
     fn a_flag_is_removed_each_time_with_its_own_values_alone() {
         let mut args = users("-y a --tools b c -m d e --model=f --model --kept");
-        [YES, TOOLS, MODEL].into_iter().for_each(|flag| args.remove(flag));
+        for flag in [YES, TOOLS, MODEL] {
+            args.remove(flag);
+        }
         assert_eq!(line(args), "a e --kept");
     }
 

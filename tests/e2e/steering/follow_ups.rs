@@ -5,7 +5,7 @@ use crate::support::{Sandbox, assert_has, json, numbers};
 
 #[test]
 fn a_redo_asks_for_the_follow_ups_again_unless_it_has_a_new_prompt() {
-    let work = r#"[ $me = dear ] || [ ! -e ~/broken ] || touch bad; answer done"#;
+    let work = r"[ $me = dear ] || [ ! -e ~/broken ] || touch bad; answer done";
     let mut server = project().fake_crew(work, "").server();
     let run = server.agent("cheap", "Task {{item}}", ["a"], json!({"worktree": true, "check": "! test -e bad"}));
     server.sandbox.sh("touch ~/broken");

@@ -20,8 +20,27 @@ pub struct Sandbox {
     _folder: Arc<tempfile::TempDir>,
 }
 
+/// As under `nohup`, or in the background of a script. A child inherits that a signal is ignored, but no handler.
+#[allow(unsafe_code)]
+fn pass_on_no_ignored_signal() {
+    extern "C" fn nothing(_: libc::c_int) {}
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| {
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT] {
+            // SAFETY: the handler does nothing, and the other disposition is the one that was there.
+            unsafe {
+                let before = libc::signal(signal, nothing as extern "C" fn(libc::c_int) as libc::sighandler_t);
+                if before != libc::SIG_IGN {
+                    libc::signal(signal, before);
+                }
+            }
+        }
+    });
+}
+
 impl Sandbox {
     pub fn new() -> Self {
+        pass_on_no_ignored_signal();
         let folder = tempfile::Builder::new().prefix("par5-").tempdir().unwrap();
         let root = folder.path().canonicalize().unwrap();
         for name in ["home/.config/par5/adapters", "tmp", "bin", "work"] {
