@@ -65,16 +65,12 @@ impl Output {
                 return 0;
             }
         };
+        // Each user's pipes share a quota, so only a busy one is made larger.
+        #[cfg(target_os = "linux")]
         if self.bytes < BUFFER as u64 && self.bytes + length as u64 >= BUFFER as u64 {
-            self.widen();
+            let _ = rustix::pipe::fcntl_setpipe_size(pipe, BUFFER);
         }
         length
-    }
-
-    /// Lets the pipe hold more, where the system allows. Each user's pipes share a quota, so few should.
-    fn widen(&self) {
-        #[cfg(target_os = "linux")]
-        let _ = self.pipe.as_ref().map(|pipe| rustix::pipe::fcntl_setpipe_size(pipe, BUFFER));
     }
 
     /// Saves at most `room` bytes, and returns how many.

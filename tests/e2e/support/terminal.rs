@@ -47,6 +47,7 @@ impl Terminal {
         unsafe {
             command.pre_exec(move || {
                 libc::setsid();
+                #[allow(clippy::cast_lossless, reason = "its type differs by system")]
                 libc::ioctl(descriptor, libc::TIOCSCTTY as _, 0);
                 Ok(())
             });
