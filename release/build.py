@@ -20,7 +20,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 MANIFEST = tomllib.loads((ROOT / "Cargo.toml").read_text())
-NAME, VERSION, SUMMARY = (MANIFEST["package"][key] for key in ("name", "version", "description"))
+NAME, VERSION, SUMMARY = (str(MANIFEST["package"][key]) for key in ("name", "version", "description"))
 LICENSE = MANIFEST["workspace"]["package"]["license"]
 OLDEST_MACOS = "11.0"
 
