@@ -20,6 +20,16 @@ pub struct Excerpt {
 }
 
 impl Excerpt {
+    pub(super) fn read(mut source: impl Source, most: usize) -> Self {
+        Self::of(source.seek(SeekFrom::End(0)).unwrap_or(0), most, |offset, length| {
+            let mut bytes = Vec::with_capacity(length);
+            let _ = source
+                .seek(SeekFrom::Start(offset))
+                .and_then(|_| (&mut source).take(length as u64).read_to_end(&mut bytes));
+            bytes
+        })
+    }
+
     /// The start and the end, where a program says what it does and how that went. `read` takes offset and length.
     pub(super) fn of(size: u64, most: usize, mut read: impl FnMut(u64, usize) -> Vec<u8>) -> Self {
         if size <= most as u64 {
@@ -62,16 +72,10 @@ impl View<'_> {
             _ if !self.may_have(index, stream) => return Excerpt::default(),
             _ => File::open(self.run.outputs.path(index, stream)).ok().map(|file| Box::new(file) as _),
         };
-        let Some(mut source) = source else {
+        let Some(source) = source else {
             return Excerpt { is_gone: self.is_gone(index, stream), ..Excerpt::default() };
         };
-        Excerpt::of(source.seek(SeekFrom::End(0)).unwrap_or(0), most, |offset, length| {
-            let mut bytes = Vec::with_capacity(length);
-            let _ = source
-                .seek(SeekFrom::Start(offset))
-                .and_then(|_| (&mut source).take(length as u64).read_to_end(&mut bytes));
-            bytes
-        })
+        Excerpt::read(source, most)
     }
 
     /// What stands for an item's output: its stdout, or a command's stderr if that is all it printed.

@@ -1,7 +1,7 @@
 //! What each attempt printed, cut to its share of the page. Whatever is missing is marked, for the search to own up to.
 
 use std::fs::File;
-use std::io::{BufReader, Read, SeekFrom};
+use std::io::{BufReader, SeekFrom};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -109,12 +109,5 @@ fn diff(path: &Path, is_due: bool, most: usize) -> Option<Output> {
 }
 
 fn excerpt(source: Option<impl Source>, is_due: bool, most: usize) -> Excerpt {
-    let Some(mut source) = source else { return Excerpt { is_gone: is_due, ..Excerpt::default() } };
-    Excerpt::of(source.seek(SeekFrom::End(0)).unwrap_or(0), most, |offset, length| {
-        let mut bytes = Vec::with_capacity(length);
-        let _ = source
-            .seek(SeekFrom::Start(offset))
-            .and_then(|_| (&mut source).take(length as u64).read_to_end(&mut bytes));
-        bytes
-    })
+    source.map_or(Excerpt { is_gone: is_due, ..Excerpt::default() }, |source| Excerpt::read(source, most))
 }
